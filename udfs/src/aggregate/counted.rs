@@ -1,0 +1,89 @@
+//! The state of a [`Counted`] metric with no groups: a tally, as in a profile.
+
+use arrow::array::{ArrayRef, LargeBinaryArray};
+use datafusion_common::{Result, internal_err};
+
+use super::{State, for_each_record, from_bytes, save_each};
+use crate::counting::{Distribution, KeyCounts, Tally, Workspace, record};
+use crate::metrics::{Counted, Frequencies, Reading};
+use crate::values::Value;
+
+#[derive(Debug)]
+pub struct Counts {
+    metric: Counted,
+    tally: Tally,
+}
+
+impl Counts {
+    pub fn new(metric: &Counted) -> Self {
+        let workspace = Workspace::unlimited();
+        Self {
+            metric: metric.clone(),
+            tally: Tally::new(&metric.kind, &workspace, workspace.buffer_bytes(1)),
+        }
+    }
+}
+
+impl State for Counts {
+    fn grow(&mut self, _: usize) {}
+
+    fn update(&mut self, values: &ArrayRef, _: Option<&[usize]>) -> Result<()> {
+        self.tally.add(&self.metric.kind, &self.metric.prepare(values)?)
+    }
+
+    fn merge(&mut self, _: usize, records: &[u8]) -> Result<()> {
+        match &mut self.tally {
+            Tally::Texts(tally) => for_each_record(records, |bytes, count| {
+                tally.add(bytes, count);
+                tally.settle()
+            }),
+            Tally::Keys(tally) => {
+                let mut pairs = Vec::new();
+                for_each_record(records, |bytes, count| {
+                    if let Value::Key(key) = from_bytes(&self.metric.kind, bytes)? {
+                        pairs.push((key, count));
+                    }
+                    Ok(())
+                })?;
+                tally.add_counted(KeyCounts::from_pairs(pairs))
+            }
+        }
+    }
+
+    fn save(&mut self, _: usize) -> Result<LargeBinaryArray> {
+        let pieces = match &mut self.tally {
+            Tally::Texts(tally) => tally.fold(Vec::new, |out, counted| {
+                let values = counted.values.iter().flatten().zip(counted.counts);
+                values.for_each(|(value, count)| record::write(out, value, count));
+                Ok(())
+            })?,
+            Tally::Keys(tally) => tally.map(|counted| {
+                let mut out = Vec::new();
+                counted.iter().for_each(|(key, count)| record::write(&mut out, &key.to_be_bytes(), count));
+                Ok(out)
+            })?,
+        };
+        Ok(save_each(1, |_, out| pieces.iter().for_each(|piece| out.extend(piece))))
+    }
+
+    fn finish(&mut self, _: usize) -> Result<ArrayRef> {
+        match (&self.metric.reading, &mut self.tally) {
+            (Reading::Frequencies { top, rare, finish }, tally) => {
+                finish(&self.metric.kind, &[Frequencies::of_tally(tally, *top, *rare)?])
+            }
+            (Reading::Ranks(ranked), Tally::Keys(tally)) => {
+                ranked.finish(&[Distribution::of(tally, |_| ())?.0])
+            }
+            (Reading::Ranks(_), Tally::Texts(_)) => internal_err!("text has no ranks"),
+        }
+    }
+
+    fn forget(&mut self, _: usize) -> Result<()> {
+        *self = Self::new(&self.metric);
+        Ok(())
+    }
+
+    fn memory(&self) -> usize {
+        self.tally.memory()
+    }
+}

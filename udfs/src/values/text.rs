@@ -1,0 +1,191 @@
+//! Text in any of Arrow's encodings.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayAccessor, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, StringViewBuilder,
+    UInt32Array,
+};
+use arrow::compute::{cast, take};
+use arrow::datatypes::DataType;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use datafusion_common::Result;
+
+pub fn is_text(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Dictionary(_, values) => is_text(values),
+        other => matches!(other, DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View),
+    }
+}
+
+/// The array without dictionary encoding.
+pub fn plain(array: &ArrayRef) -> Result<ArrayRef> {
+    Ok(match array.data_type() {
+        DataType::Dictionary(_, values) if is_text(values) => cast(array, &DataType::Utf8View)?,
+        DataType::Dictionary(_, values) => cast(array, values)?,
+        _ => Arc::clone(array),
+    })
+}
+
+/// Text as it is, and any other value as its spelling. Different values are spelt differently.
+pub fn as_text(array: &ArrayRef) -> Result<ArrayRef> {
+    let array = plain(array)?;
+    if is_text(array.data_type()) {
+        return Ok(array);
+    }
+    let options = FormatOptions::new().with_null("NULL").with_quoted_strings(true);
+    let formatter = ArrayFormatter::try_new(&array, &options)?;
+    let nulls = array.logical_nulls();
+    let mut texts = StringViewBuilder::with_capacity(array.len());
+    let mut text = String::new();
+    for row in 0..array.len() {
+        if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+            texts.append_null();
+        } else {
+            text.clear();
+            write!(text, "{}", formatter.value(row))?;
+            texts.append_value(&text);
+        }
+    }
+    Ok(Arc::new(texts.finish()))
+}
+
+/// Calls `visit` with each row that is not null, of an array from [`as_text`].
+#[inline]
+pub fn for_each_text<'a>(texts: &'a ArrayRef, visit: impl FnMut(usize, &'a str)) {
+    #[inline]
+    fn each<'a>(texts: impl ArrayAccessor<Item = &'a str>, mut visit: impl FnMut(usize, &'a str)) {
+        let nulls = texts.nulls().filter(|nulls| nulls.null_count() > 0);
+        for row in 0..texts.len() {
+            if nulls.is_none_or(|nulls| nulls.is_valid(row)) {
+                visit(row, texts.value(row));
+            }
+        }
+    }
+    match texts.data_type() {
+        DataType::Utf8 => each(texts.as_string::<i32>(), visit),
+        DataType::LargeUtf8 => each(texts.as_string::<i64>(), visit),
+        _ => each(texts.as_string_view(), visit),
+    }
+}
+
+/// Whether all the text is ASCII, for an array from [`as_text`].
+pub fn is_ascii(texts: &ArrayRef) -> bool {
+    match texts.data_type() {
+        DataType::Utf8 => texts.as_string::<i32>().is_ascii(),
+        DataType::LargeUtf8 => texts.as_string::<i64>().is_ascii(),
+        _ => texts.as_string_view().is_ascii(),
+    }
+}
+
+/// Tests the spelling of each value. NULL stays NULL.
+pub fn test_texts(array: &ArrayRef, test: impl Fn(&str) -> bool) -> Result<BooleanArray> {
+    let run = |array: &ArrayRef| -> Result<BooleanArray> {
+        let texts = as_text(array)?;
+        let mut passed = BooleanBufferBuilder::new(texts.len());
+        passed.append_n(texts.len(), false);
+        for_each_text(&texts, |row, text| passed.set_bit(row, test(text)));
+        Ok(BooleanArray::new(passed.finish(), texts.logical_nulls()))
+    };
+    match Repeats::find(array)? {
+        Some(repeats) => Ok(repeats.spread_flags(&run(&repeats.values)?)),
+        None => run(array),
+    }
+}
+
+/// A batch of text with few different values, so that work is done once for each.
+///
+/// Equal short strings have equal views, and so do long ones that came from one Parquet
+/// dictionary. Comparing views therefore finds repeats without reading any text.
+pub struct Repeats {
+    /// The values, with a NULL if the batch has one. Equal text may be here more than once.
+    pub values: ArrayRef,
+    /// For each row, its place in `values`.
+    codes: Vec<u8>,
+}
+
+impl Repeats {
+    const SLOTS: usize = 4096;
+    const LEAST_ROWS: usize = 512;
+
+    /// `None` unless the array holds string views, and at most 256 different ones.
+    pub fn find(array: &ArrayRef) -> Result<Option<Self>> {
+        let Some(texts) = array.as_string_view_opt().filter(|_| array.len() >= Self::LEAST_ROWS) else {
+            return Ok(None);
+        };
+        // No real view has every bit set, since it would be longer than any buffer.
+        const NULL_VIEW: u128 = u128::MAX;
+        const UNUSED: u128 = u128::MAX - 1;
+        let mut slots = [0_u8; Self::SLOTS];
+        let mut views = [UNUSED; 256];
+        let mut first_rows: Vec<u32> = Vec::new();
+        let mut codes = vec![0_u8; texts.len()];
+        let nulls = texts.nulls().filter(|nulls| nulls.null_count() > 0);
+        for (row, (&view, code)) in texts.views().iter().zip(&mut codes).enumerate() {
+            let view = if nulls.is_some_and(|nulls| nulls.is_null(row)) { NULL_VIEW } else { view };
+            let mixed =
+                (view as u64 ^ ((view >> 64) as u64).rotate_left(7)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+            let slot = &mut slots[(mixed >> 52) as usize];
+            if views[usize::from(*slot)] != view {
+                let known = &views[..first_rows.len()];
+                let place = known.iter().position(|&known| known == view).unwrap_or(known.len());
+                let Ok(new_code) = u8::try_from(place) else {
+                    return Ok(None);
+                };
+                if place == first_rows.len() {
+                    // Thirty-two rows with no repeat mark a column that is not worth the search.
+                    if place == 32 && row == 32 {
+                        return Ok(None);
+                    }
+                    views[place] = view;
+                    first_rows.push(row as u32);
+                }
+                *slot = new_code;
+            }
+            *code = *slot;
+        }
+        Ok(Some(Self { values: take(array, &UInt32Array::from(first_rows), None)?, codes }))
+    }
+
+    /// How many rows hold each of `values`.
+    pub fn counts(&self) -> Vec<u64> {
+        // Four counters a value, so that a run of one value does not wait on a single one.
+        let mut lanes = [[0_u32; 256]; 4];
+        for (row, &code) in self.codes.iter().enumerate() {
+            lanes[row % 4][usize::from(code)] += 1;
+        }
+        let total = |code: usize| lanes.iter().map(|lane| u64::from(lane[code])).sum();
+        (0..self.values.len()).map(total).collect()
+    }
+
+    /// One result for each of `values`, as one for each row.
+    pub fn spread(&self, results: &ArrayRef) -> Result<ArrayRef> {
+        if let Some(flags) = results.as_boolean_opt() {
+            return Ok(Arc::new(self.spread_flags(flags)));
+        }
+        let codes: UInt32Array = self.codes.iter().map(|&code| u32::from(code)).collect();
+        Ok(take(results, &codes, None)?)
+    }
+
+    fn spread_flags(&self, flags: &BooleanArray) -> BooleanArray {
+        use arrow::buffer::{BooleanBuffer, NullBuffer};
+        let rows = self.codes.len();
+        let spread = |bits: &BooleanBuffer| match bits.count_set_bits() {
+            0 => BooleanBuffer::new_unset(rows),
+            set if set == bits.len() => BooleanBuffer::new_set(rows),
+            _ => {
+                let mut table = [0_u64; 256];
+                bits.set_indices().for_each(|code| table[code] = 1);
+                let word = |codes: &[u8]| {
+                    let bits = codes.iter().enumerate();
+                    bits.fold(0, |word, (bit, &code)| word | table[usize::from(code)] << bit)
+                };
+                let words: Vec<u64> = self.codes.chunks(64).map(word).collect();
+                BooleanBuffer::new(words.into(), 0, rows)
+            }
+        };
+        let nulls = flags.nulls().map(|nulls| NullBuffer::new(spread(nulls.inner())));
+        BooleanArray::new(spread(flags.values()), nulls)
+    }
+}
