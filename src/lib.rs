@@ -1,1 +1,32 @@
+//! A SQL-native data-quality engine on Arrow and DataFusion.
+//!
+//! Everything goes through an [`Engine`]: give it SQL, and get Arrow batches and a [`Status`].
+//! `docs/library.md` has an example.
+//!
+//! Modules depend one way: `engine` on `syntax`, `rules` and `profile`; those on `sources`,
+//! `semantics` and the crate `assay-udfs`. Nothing here prints.
 
+#![warn(missing_docs)]
+
+mod arguments;
+mod engine;
+mod error;
+mod job;
+mod limits;
+pub mod manual;
+mod plans;
+mod profile;
+pub mod report;
+mod rules;
+mod semantics;
+mod sources;
+mod syntax;
+mod types;
+
+pub use arrow;
+pub use engine::{Engine, Options, Output, Rows};
+pub use error::Error;
+pub use job::Progress;
+pub use limits::STACK_BYTES;
+pub use rules::Status;
+pub use syntax::Statement;

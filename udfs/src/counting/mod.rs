@@ -17,7 +17,7 @@ pub use key_set::KeySet;
 pub use keys::{KeyLayout, KeyTally};
 pub use number_tally::{KeyCounts, NumberTally};
 pub use text_tally::{TextCounts, TextTally};
-pub use workspace::Workspace;
+pub use workspace::{Block, Workspace};
 
 use std::sync::Arc;
 

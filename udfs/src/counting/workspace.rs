@@ -59,7 +59,7 @@ impl Workspace {
     }
 
     /// Keeps finished data in memory if there is room, and on disk if not.
-    pub(super) fn keep(self: &Arc<Self>, data: Buffer) -> Result<Block> {
+    pub fn keep(self: &Arc<Self>, data: Buffer) -> Result<Block> {
         let bytes = data.len();
         if self.used.fetch_add(bytes, Relaxed) + bytes <= self.limit / 2 {
             return Ok(Block::Memory(data, Some(Arc::clone(self))));
@@ -90,7 +90,7 @@ impl Workspace {
 
 /// Bytes that no longer change.
 #[derive(Debug)]
-pub(super) enum Block {
+pub enum Block {
     /// With the workspace that is charged for them, if any.
     Memory(Buffer, Option<Arc<Workspace>>),
     Disk(u64, Arc<Workspace>),

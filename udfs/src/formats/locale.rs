@@ -55,9 +55,12 @@ impl Locale {
         let language = tag.split('-').next().unwrap_or_default();
         let find = |tag: &str| LOCALES.iter().find(|locale| locale.tag == tag);
         find(&tag).or_else(|| find(language)).ok_or_else(|| {
-            let known: Vec<_> = LOCALES.iter().map(|locale| locale.tag).collect();
-            plan_datafusion_err!("unknown locale '{name}'; the locales are {}", known.join(", "))
+            plan_datafusion_err!("unknown locale '{name}'; the locales are {}", Self::tags().join(", "))
         })
+    }
+
+    pub fn tags() -> Vec<&'static str> {
+        LOCALES.iter().map(|locale| locale.tag).collect()
     }
 
     /// Whether `character` separates thousands. People type a plain space or quote for the

@@ -61,10 +61,12 @@ impl Moment {
                 .any(|order| Self::read(text, order).is_some())
     }
 
-    /// Since 1970-01-01 in UTC. A moment with no offset is taken to be in UTC.
-    pub fn epoch_nanos(&self) -> i128 {
+    /// The time since 1970-01-01 in UTC, in units of `unit` nanoseconds, if that fits.
+    /// A moment with no offset is taken to be in UTC.
+    #[inline]
+    pub fn epoch_units(&self, unit: i64) -> Option<i64> {
         let seconds = i64::from(self.days) * 86_400 - i64::from(self.offset.unwrap_or(0));
-        i128::from(seconds) * i128::from(NANOS_PER_SECOND) + i128::from(self.nanos.unwrap_or(0))
+        seconds.checked_mul(NANOS_PER_SECOND / unit)?.checked_add(self.nanos.unwrap_or(0) / unit)
     }
 }
 

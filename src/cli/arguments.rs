@@ -1,0 +1,135 @@
+//! What can be typed on the command line.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+
+use assay::report::FileFormat;
+use clap::{Parser, Subcommand, ValueEnum};
+
+const AFTER_HELP: &str = "With no command, assay starts a REPL, or runs the SQL that is piped to it.
+
+Exit code: 0 if nothing failed, 1 if a check failed, 2 if something could not run.";
+
+/// Profile and check data in SQL
+#[derive(Debug, Parser)]
+#[command(name = "assay", version, after_help = AFTER_HELP)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+
+    /// Run this SQL; can be given more than once
+    #[arg(short = 'c', long = "command", value_name = "SQL", allow_hyphen_values = true)]
+    pub sql: Vec<String>,
+
+    /// Give ${NAME} a value
+    #[arg(long = "var", global = true, value_name = "NAME=VALUE", value_parser = variable)]
+    pub variables: Vec<(String, String)>,
+
+    /// How to print results
+    #[arg(long, global = true, value_enum, default_value_t)]
+    pub format: Format,
+
+    /// Write the last result to a .parquet, .csv, .tsv, .json or .jsonl file; if that is a RUN, every RUN's
+    #[arg(short, long, global = true, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
+    /// Spill to disk past this much memory, such as 2GB [default: 60% of the machine's or container's]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = size)]
+    pub memory_limit: Option<usize>,
+
+    /// Use this many threads [default: one for each core]
+    #[arg(long, global = true, value_name = "N", value_parser = threads)]
+    pub threads: Option<NonZero<usize>>,
+
+    /// Keep no record of the results, which is so for now in any case
+    #[arg(long, global = true)]
+    pub no_store: bool,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Run scripts, and stop at the first statement that cannot run
+    Run {
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
+    /// Describe every column of a table
+    Profile {
+        /// A file, folder or glob, - for standard input, a table function, or a query
+        table: String,
+
+        /// Use constant memory, and estimate where the values are many
+        #[arg(long)]
+        approximate: bool,
+    },
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Csv,
+    Json,
+    Jsonl,
+}
+
+impl Format {
+    /// `None` for the format that is for people.
+    pub fn for_programs(self) -> Option<FileFormat> {
+        match self {
+            Self::Table => None,
+            Self::Csv => Some(FileFormat::Csv),
+            Self::Json => Some(FileFormat::Json),
+            Self::Jsonl => Some(FileFormat::JsonLines),
+        }
+    }
+}
+
+/// A table from the command line as SQL. A path needs no quotes there.
+pub fn table_sql(typed: &str) -> String {
+    let text = typed.trim();
+    let starts_query =
+        ["select ", "from ", "with ", "values "].iter().any(|word| text.to_lowercase().starts_with(word));
+    let is_call = text.ends_with(')')
+        && text
+            .split_once('(')
+            .is_some_and(|(name, _)| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'));
+    match () {
+        () if std::path::Path::new(typed).exists() => quoted(typed),
+        () if starts_query => format!("({})", text.trim_end_matches(';')),
+        () if is_call || text.starts_with('\'') && text.ends_with('\'') => text.into(),
+        () => format!("'{}'", typed.replace('\'', "''")),
+    }
+}
+
+fn quoted(path: &str) -> String {
+    format!("'{}'", path.replace('\'', "''").replace("${", "$${"))
+}
+
+fn variable(typed: &str) -> Result<(String, String), String> {
+    let (name, value) =
+        typed.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write it as NAME=VALUE")?;
+    Ok((name.into(), value.into()))
+}
+
+fn threads(typed: &str) -> Result<NonZero<usize>, String> {
+    typed
+        .parse()
+        .ok()
+        .filter(|threads: &NonZero<usize>| threads.get() <= 1024)
+        .ok_or("write a number from 1 to 1024".into())
+}
+
+fn size(typed: &str) -> Result<usize, String> {
+    let (number, unit) =
+        typed.split_at(typed.find(|character: char| character.is_ascii_alphabetic()).unwrap_or(typed.len()));
+    let unit = unit.to_uppercase();
+    let (prefix, base) =
+        unit.strip_suffix("IB").map_or((unit.trim_end_matches('B'), 1000.0_f64), |prefix| (prefix, 1024.0));
+    let power = ["", "K", "M", "G", "T"].iter().position(|known| *known == prefix);
+    let size =
+        number.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * base.powi(power as i32));
+    size.filter(|size| *size >= 1.0)
+        .map(|size| size as usize)
+        .ok_or("write a size such as 500MB or 2GB".into())
+}

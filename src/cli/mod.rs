@@ -1,0 +1,102 @@
+//! The command line: the only part that prints.
+
+mod arguments;
+mod console;
+mod printer;
+mod repl;
+mod script;
+
+use std::io::IsTerminal;
+use std::path::Path;
+use std::process::ExitCode;
+
+use assay::{Engine, Error, Options, STACK_BYTES, Statement, Status};
+use clap::Parser;
+
+use arguments::{Arguments, Command, table_sql};
+use console::Console;
+use printer::Printer;
+
+/// As a shell reports a program that Ctrl-C ended.
+const INTERRUPTED: u8 = 130;
+
+pub fn main() -> ExitCode {
+    // The engine turns a panic into an error, which is then reported once, in the usual way.
+    std::panic::set_hook(Box::new(|panic| {
+        if std::thread::current().name() == Some("main") {
+            console::report(&Error::new(panic.to_string()));
+        }
+    }));
+    let outcome = std::panic::catch_unwind(|| run(Arguments::parse()).inspect_err(console::report));
+    ExitCode::from(outcome.ok().and_then(Result::ok).unwrap_or(Status::Error.exit_code()))
+}
+
+fn run(arguments: Arguments) -> Result<u8, Error> {
+    let mut options = Options::default();
+    (options.threads, options.memory_limit) = (arguments.threads, arguments.memory_limit);
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(options.threads())
+        .thread_stack_size(STACK_BYTES)
+        .enable_all()
+        .build()?;
+    let engine = Engine::new(options)?;
+    arguments.variables.iter().for_each(|(name, value)| engine.set_variable(name, value));
+    let console = Console::new(&engine);
+
+    let code = match statements(&arguments)? {
+        None if arguments.output.is_some() => {
+            Err(Error::new("--output needs -c, run or profile; in the REPL, use COPY"))
+        }
+        None => repl::run(&engine, runtime.handle(), console, arguments.format).map(|()| 0),
+        Some(statements) => {
+            let printer = Printer::for_scripts(arguments.format, &console);
+            let script = script::run(&engine, &statements, &printer, arguments.output.as_deref());
+            runtime
+                .block_on(console.until_interrupted(script))
+                .map_or(Ok(INTERRUPTED), |status| status.map(Status::exit_code))
+        }
+    };
+    // Waits for cancelled work to let go of its temporary files, but not for it to finish.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    code
+}
+
+/// `None` if there are none to be had, and someone is there to type them.
+fn statements(arguments: &Arguments) -> Result<Option<Vec<Statement>>, Error> {
+    let mut statements: Vec<Statement> =
+        arguments.sql.iter().flat_map(|sql| Statement::split(sql, None)).collect();
+    match &arguments.command {
+        Some(Command::Run { files }) => {
+            for file in files {
+                statements.extend(read_script(file)?);
+            }
+        }
+        Some(Command::Profile { table, approximate }) => {
+            let options = if *approximate { ", approximate => true" } else { "" };
+            statements
+                .extend(Statement::split(&format!("FROM profile({}{options})", table_sql(table)), None));
+        }
+        None if !arguments.sql.is_empty() => {}
+        None if std::io::stdin().is_terminal() => return Ok(None),
+        None => statements = read_script(Path::new("-"))?,
+    }
+    Ok(Some(statements))
+}
+
+fn read_script(path: &Path) -> Result<Vec<Statement>, Error> {
+    let is_piped = path == Path::new("-");
+    let name = if is_piped { "standard input".into() } else { path.to_string_lossy() };
+    let cannot_read =
+        |why: &dyn std::fmt::Display| Error::new(format!("cannot read the script '{name}': {why}"));
+    let mut bytes = Vec::new();
+    let read = if is_piped {
+        std::io::Read::read_to_end(&mut std::io::stdin(), &mut bytes).map(|_| bytes)
+    } else {
+        std::fs::read(path)
+    };
+    let bytes = read.map_err(|error| cannot_read(&error))?;
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (sql, _, false) => Ok(Statement::split(&sql, Some(&name))),
+        (_, encoding, true) => Err(cannot_read(&format!("it is not {}", encoding.name()))),
+    }
+}

@@ -1,0 +1,176 @@
+//! Completes paths, tables, suites, columns, functions and keywords.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::Duration;
+
+use assay::arrow::array::AsArray;
+use assay::{Engine, manual};
+use reedline::{Completer, CompletionResult, Span, Suggestion};
+use tokio::runtime::Handle;
+
+use super::COMMANDS;
+use super::highlight::{KEYWORDS, pieces};
+
+/// The types of a text file take a read of all of it, which Tab should not wait long for.
+const PATIENCE: Duration = Duration::from_millis(1500);
+const BEFORE_TABLE: [&str; 8] = ["from", "join", "on", "references", "describe", "copy", "profile", "into"];
+const BEFORE_SUITE: [&str; 4] = ["run", "failed_rows", "passed_rows", "suite"];
+
+pub struct Completions {
+    engine: Engine,
+    runtime: Handle,
+    functions: Vec<String>,
+    /// The columns of each file that has been looked at.
+    files: HashMap<String, Vec<String>>,
+    /// The tables of the last line that had any, for a query whose `FROM` is not typed yet.
+    recent: Vec<String>,
+}
+
+impl Completions {
+    pub fn new(engine: &Engine, runtime: &Handle) -> Self {
+        Self {
+            engine: engine.clone(),
+            runtime: runtime.clone(),
+            functions: manual::function_names(engine),
+            files: HashMap::new(),
+            recent: Vec::new(),
+        }
+    }
+
+    /// One column of a query's result, or nothing if it fails or is slow.
+    fn ask(&self, sql: &str, column: &str) -> Vec<String> {
+        let results =
+            self.runtime.block_on(async { tokio::time::timeout(PATIENCE, self.engine.execute(sql)).await });
+        self.engine.progress().take_notices();
+        let batches = results.ok().and_then(Result::ok).into_iter().flatten().flat_map(|rows| rows.batches);
+        batches
+            .flat_map(|batch| {
+                batch[column].as_string::<i32>().iter().flatten().map(String::from).collect::<Vec<_>>()
+            })
+            .collect()
+    }
+
+    fn columns(&mut self, line: &str, tables: &[String]) -> Vec<String> {
+        let is_table = |piece: &&str| match piece.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''))
+        {
+            Some(path) => {
+                Path::new(path).is_file()
+                    || Path::new(path).is_dir() && path.len() > 2
+                    || path.contains('*') && path.contains('.')
+            }
+            None => tables.iter().any(|table| table.eq_ignore_ascii_case(piece)),
+        };
+        let named: Vec<String> =
+            pieces(line).map(|piece| piece.as_str()).filter(is_table).map(String::from).collect();
+        if !named.is_empty() {
+            self.recent = named;
+        }
+        let mut columns = Vec::new();
+        for table in self.recent.clone() {
+            let known = self
+                .files
+                .get(&table)
+                .cloned()
+                .unwrap_or_else(|| self.ask(&format!("DESCRIBE {table}"), "column_name"));
+            self.files.extend(table.starts_with('\'').then(|| (table, known.clone())));
+            columns.extend(known);
+        }
+        columns
+    }
+
+    /// The start of the text to replace, and what it could become.
+    fn candidates(&mut self, line: &str, cursor: usize) -> (usize, Vec<String>) {
+        let before: Vec<_> = pieces(&line[..cursor]).collect();
+        let (start, typed) = before.last().map_or((cursor, ""), |last| (last.start(), last.as_str()));
+        if let Some((name, rest)) = super::command(&line[..cursor]).filter(|_| line.starts_with('.')) {
+            return match name.as_str() {
+                _ if !line[..cursor].contains(' ') => (0, COMMANDS.map(|command| command.0.into()).into()),
+                "help" => (line[..cursor].len() - rest.len(), self.functions.clone()),
+                _ => (line[..cursor].len() - rest.len(), paths(rest, "")),
+            };
+        }
+        if let Some(path) = typed.strip_prefix('\'').filter(|path| !path.ends_with('\'')) {
+            return (start + 1, paths(path, if line[cursor..].starts_with('\'') { "" } else { "'" }));
+        }
+        let start =
+            if typed.starts_with(|first: char| first.is_alphanumeric() || first == '_' || first == '"') {
+                start
+            } else {
+                cursor
+            };
+        let previous = before
+            .iter()
+            .rev()
+            .filter(|piece| piece.end() <= start)
+            .map(|piece| piece.as_str())
+            .find(|text| !text.trim().is_empty() && *text != "(");
+        let follows = |words: &[&str]| {
+            previous.is_some_and(|previous| words.iter().any(|word| word.eq_ignore_ascii_case(previous)))
+        };
+        if follows(&BEFORE_SUITE) {
+            return (start, self.ask("SHOW SUITES", "suite_name").iter().map(|name| as_name(name)).collect());
+        }
+        let tables = self.ask("SHOW TABLES", "table_name");
+        let columns = self.columns(line, &tables);
+        let names = if follows(&BEFORE_TABLE) { [tables, columns] } else { [columns, tables] };
+        let mut candidates: Vec<String> = names.iter().flatten().map(|name| as_name(name)).collect();
+        if start < cursor {
+            let is_lower = line[start..].starts_with(char::is_lowercase);
+            candidates.extend(
+                KEYWORDS
+                    .split(' ')
+                    .map(|keyword| if is_lower { keyword.to_lowercase() } else { keyword.into() }),
+            );
+            candidates.extend(self.functions.iter().map(|function| format!("{function}(")));
+        }
+        (start, candidates)
+    }
+}
+
+impl Completer for Completions {
+    fn complete(&mut self, line: &str, cursor: usize) -> CompletionResult {
+        let (start, candidates) = self.candidates(line, cursor);
+        let typed = line.get(start..cursor).unwrap_or_default().trim_start_matches('"').to_lowercase();
+        let matching: indexmap::IndexSet<String> = candidates
+            .into_iter()
+            .filter(|candidate| candidate.trim_start_matches('"').to_lowercase().starts_with(&typed))
+            .collect();
+        let suggest =
+            |value: String| Suggestion { value, span: Span::new(start, cursor), ..Suggestion::default() };
+        CompletionResult::Fresh {
+            suggestions: matching
+                .into_iter()
+                .filter(|value| !value.contains(char::is_control))
+                .map(suggest)
+                .collect::<Vec<_>>()
+                .into(),
+            partial: None,
+        }
+    }
+}
+
+/// In quotes, if it needs them.
+fn as_name(name: &str) -> String {
+    let is_plain = name.starts_with(|first: char| first.is_alphabetic() || first == '_')
+        && name.chars().all(|character| character.is_alphanumeric() || character == '_')
+        && !KEYWORDS.split(' ').any(|keyword| keyword.eq_ignore_ascii_case(name));
+    if is_plain { name.into() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
+}
+
+/// What is in the folder of `typed`. `closing` follows the name of a file.
+fn paths(typed: &str, closing: &str) -> Vec<String> {
+    let (folder, name) = typed.split_at(typed.rfind('/').map_or(0, |slash| slash + 1));
+    let entries =
+        std::fs::read_dir(if folder.is_empty() { "." } else { folder }).into_iter().flatten().flatten();
+    let visible = entries
+        .filter(|entry| name.starts_with('.') || !entry.file_name().to_string_lossy().starts_with('.'));
+    let spell = |entry: std::fs::DirEntry| {
+        let name =
+            entry.file_name().to_string_lossy().replace('\'', if closing.is_empty() { "'" } else { "''" });
+        format!("{folder}{name}{}", if entry.path().is_dir() { "/" } else { closing })
+    };
+    let mut paths: Vec<String> = visible.map(spell).collect();
+    paths.sort();
+    paths
+}

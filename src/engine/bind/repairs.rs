@@ -1,0 +1,281 @@
+//! Rewrites the syntax that DataFusion's planner misreads or lacks into syntax that it has.
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+
+use datafusion::common::{DataFusionError, Result, plan_err};
+use datafusion::sql::sqlparser::ast::{
+    self, BinaryOperator, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr,
+    FunctionArguments, Ident, Query, Select, SelectItem, SetExpr, TableFactor, Value, VisitMut, VisitorMut,
+};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+
+use crate::error::{Explained, suggest};
+use crate::semantics::AT_TIME_ZONE;
+use crate::syntax::DISTINCT_OPERATORS;
+
+/// A float keeps any number of this many digits. A longer literal becomes a decimal.
+const FLOAT_DIGITS: usize = 15;
+
+pub fn repair(syntax: &mut impl VisitMut) -> Result<()> {
+    syntax.visit(&mut Repairs).break_value().map_or(Ok(()), Err)
+}
+
+fn flow(outcome: Result<()>) -> ControlFlow<DataFusionError> {
+    outcome.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
+
+struct Repairs;
+
+impl VisitorMut for Repairs {
+    type Break = DataFusionError;
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Self::Break> {
+        flow(replace_subquery_tests(&mut select.projection))
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
+        flow(repaired(expr).map(|repaired| repaired.into_iter().for_each(|repaired| *expr = repaired)))
+    }
+}
+
+fn repaired(expr: &mut Expr) -> Result<Option<Expr>> {
+    Ok(Some(match expr {
+        Expr::BinaryOp { left, op: BinaryOperator::Custom(operator), right }
+            if DISTINCT_OPERATORS.contains(&operator.as_str()) =>
+        {
+            let build = if operator == DISTINCT_OPERATORS[0] {
+                Expr::IsDistinctFrom
+            } else {
+                Expr::IsNotDistinctFrom
+            };
+            build(left.clone(), right.clone())
+        }
+        Expr::AtTimeZone { timestamp, time_zone } => {
+            fill(&format!("{AT_TIME_ZONE}(_0, _1)"), &[timestamp, time_zone], None)?
+        }
+        Expr::Value(literal) if let Value::Number(typed, _) = &literal.value => match long_decimal(typed) {
+            Some(decimal) => fill(&decimal, &[], None)?,
+            None => return Ok(None),
+        },
+        Expr::TypedString(ast::TypedString {
+            data_type: ast::DataType::Timestamp(digits @ None, _),
+            value,
+            ..
+        }) => {
+            let fraction = value
+                .to_string()
+                .split_once('.')
+                .map_or(0, |(_, rest)| rest.bytes().take_while(u8::is_ascii_digit).count());
+            *digits = (fraction > 6).then_some(9);
+            return Ok(None);
+        }
+        Expr::Function(call) => return repaired_call(call),
+        _ => return Ok(None),
+    }))
+}
+
+fn long_decimal(typed: &str) -> Option<String> {
+    let (whole, fraction) = typed.split_once('.').unwrap_or((typed, ""));
+    let (digits, significant) = (whole.len() + fraction.len(), typed.trim_matches(['0', '.']).len());
+    let is_plain =
+        typed.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') && typed.parse::<u64>().is_err();
+    let survives = significant <= FLOAT_DIGITS && !fraction.is_empty()
+        || typed.parse::<f64>().is_ok_and(|float| float.to_string() == typed && !fraction.is_empty());
+    (is_plain && !survives && digits <= 38)
+        .then(|| format!("CAST('{typed}' AS DECIMAL({digits}, {}))", fraction.len()))
+}
+
+fn repaired_call(call: &mut Function) -> Result<Option<Expr>> {
+    let (name, FunctionArguments::List(list)) = (call.name.to_string().to_lowercase(), &mut call.args) else {
+        return Ok(None);
+    };
+    let plain = |expr: Expr| FunctionArg::Unnamed(expr.into());
+    match (name.as_str(), &list.args[..]) {
+        ("row_count", [] | [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]) => {
+            list.args = vec![plain(Expr::value(Value::Boolean(true)))]
+        }
+        // As with one column, a row with a NULL is not counted.
+        ("count", several @ [_, _, ..]) if list.duplicate_treatment == Some(DuplicateTreatment::Distinct) => {
+            let values: Vec<&Expr> = several
+                .iter()
+                .filter_map(|argument| {
+                    if let FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) = argument {
+                        Some(value)
+                    } else {
+                        None
+                    }
+                })
+                .collect();
+            let places: Vec<String> = (0..values.len()).map(|at| format!("_{at}")).collect();
+            let template = format!(
+                "CASE WHEN {} IS NOT NULL THEN struct({}) END",
+                places.join(" IS NOT NULL AND "),
+                places.join(", ")
+            );
+            list.args = vec![plain(fill(&template, &values, None)?)];
+        }
+        _ => {}
+    }
+    // The planner cannot leave out an option that comes before a named one. NULL stands for it.
+    let doc = assay_udfs::aggregate_docs().chain(assay_udfs::scalar_docs()).find(|doc| doc.name == name);
+    let Some(doc) =
+        doc.filter(|_| list.args.iter().any(|argument| matches!(argument, FunctionArg::Named { .. })))
+    else {
+        return Ok(None);
+    };
+    let mut placed: Vec<Option<FunctionArg>> = Vec::new();
+    for (at, argument) in std::mem::take(&mut list.args).into_iter().enumerate() {
+        let FunctionArg::Named { name: option, arg, .. } = argument else {
+            placed.resize(placed.len().max(at + 1), None);
+            placed[at] = Some(argument);
+            continue;
+        };
+        let wanted = option.value.to_lowercase();
+        let wanted = if wanted == "interval" { "buckets" } else { &wanted };
+        let Some(place) = doc.options.iter().position(|known| *known == wanted) else {
+            return plan_err!("{name} has no option `{}`", option.value).at(option.span).help(suggest(
+                wanted,
+                "options",
+                doc.options,
+            ));
+        };
+        placed.resize(placed.len().max(place + 2), None);
+        if placed[place + 1].replace(FunctionArg::Unnamed(arg)).is_some() {
+            return plan_err!("the option `{}` is given twice", option.value).at(option.span);
+        }
+    }
+    list.args = placed
+        .into_iter()
+        .map(|argument| argument.unwrap_or_else(|| plain(Expr::value(Value::Null))))
+        .collect();
+    Ok(None)
+}
+
+/// The planner has `EXISTS` and `IN (subquery)` only in a `WHERE`. Elsewhere they become counts.
+pub fn replace_subquery_tests(syntax: &mut impl VisitMut) -> Result<()> {
+    syntax.visit(&mut SubqueryTests { depth: 0 }).break_value().map_or(Ok(()), Err)
+}
+
+struct SubqueryTests {
+    /// How many subqueries down the visit is.
+    depth: usize,
+}
+
+impl VisitorMut for SubqueryTests {
+    type Break = DataFusionError;
+
+    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
+        self.depth += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
+        self.depth -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
+        const IN: &str = "CASE WHEN (SELECT count(*) FROM _query AS __in(__value) WHERE __value = _0) > 0 THEN true \
+            WHEN (SELECT count(*) FROM _query AS __in(__value) WHERE __value IS NULL) > 0 THEN NULL \
+            WHEN _0 IS NULL AND (SELECT count(*) FROM _query AS __in(__value)) > 0 THEN NULL ELSE false END";
+        let not = |negated: &bool| if *negated { "NOT " } else { "" };
+        let replaced = match &*expr {
+            _ if self.depth > 0 => return ControlFlow::Continue(()),
+            Expr::Exists { subquery, negated } => fill(
+                &format!("({}(SELECT count(*) FROM _query AS __exists) > 0)", not(negated)),
+                &[],
+                Some(subquery),
+            ),
+            Expr::InSubquery { expr, subquery, negated } => {
+                fill(&format!("({}{IN})", not(negated)), &[expr], Some(subquery))
+            }
+            _ => return ControlFlow::Continue(()),
+        };
+        flow(replaced.map(|replaced| *expr = replaced))
+    }
+}
+
+/// Parses a template, and puts `values` in place of `_0`, `_1` and so on, and `query` in place of `_query`.
+fn fill(template: &str, values: &[&Expr], query: Option<&Query>) -> Result<Expr> {
+    struct Filler<'a>(&'a [&'a Expr], Option<&'a Query>);
+
+    impl VisitorMut for Filler<'_> {
+        type Break = ();
+
+        fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+            let place = if let Expr::Identifier(name) = expr {
+                name.value.strip_prefix('_').and_then(|place| place.parse::<usize>().ok())
+            } else {
+                None
+            };
+            place
+                .and_then(|place| self.0.get(place))
+                .into_iter()
+                .for_each(|value| *expr = Expr::Nested(Box::new((*value).clone())));
+            ControlFlow::Continue(())
+        }
+
+        fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<()> {
+            if let (TableFactor::Table { alias, .. }, Some(query)) = (&mut *factor, self.1) {
+                *factor = TableFactor::Derived {
+                    lateral: false,
+                    subquery: Box::new(query.clone()),
+                    alias: alias.take(),
+                    sample: None,
+                };
+            }
+            ControlFlow::Continue(())
+        }
+    }
+
+    // Without places of its own, the template cannot mislead an error about where it is.
+    let tokens = datafusion::sql::sqlparser::tokenizer::Tokenizer::new(&GenericDialect, template)
+        .tokenize()
+        .map_err(|error| DataFusionError::External(error.into()))?;
+    let mut expr = Parser::new(&GenericDialect).with_tokens(tokens).parse_expr()?;
+    let _ = expr.visit(&mut Filler(values, query));
+    Ok(expr)
+}
+
+/// Names each column of a result that has no alias as it was written: `sum(x)`, not `sum(t.x)`.
+pub fn name_columns(statement: &mut ast::Statement) {
+    match statement {
+        ast::Statement::Query(query) | ast::Statement::CreateView(ast::CreateView { query, .. }) => {
+            name_query_columns(query)
+        }
+        ast::Statement::CreateTable(ast::CreateTable { query: Some(query), .. }) => name_query_columns(query),
+        _ => {}
+    }
+}
+
+pub fn name_query_columns(query: &mut Query) {
+    name_body_columns(&mut query.body);
+}
+
+fn name_body_columns(body: &mut SetExpr) {
+    let select = match body {
+        SetExpr::Query(query) => return name_query_columns(query),
+        SetExpr::SetOperation { left, right, .. } => {
+            return [left, right].into_iter().for_each(|side| name_body_columns(side));
+        }
+        SetExpr::Select(select) => select,
+        _ => return,
+    };
+    let mut taken = HashSet::new();
+    for item in &mut select.projection {
+        let SelectItem::UnnamedExpr(expr) = item else { continue };
+        let written = expr.to_string();
+        let is_column = matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
+        // `unnest` of a struct is several columns.
+        if written.to_lowercase().starts_with("unnest(") || is_column && taken.insert(written.to_lowercase())
+        {
+            continue;
+        }
+        let mut names =
+            (1..).map(|copy| if copy == 1 { written.clone() } else { format!("{written}_{copy}") });
+        let name = names.find(|name| taken.insert(name.to_lowercase())).unwrap_or_default();
+        *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::with_quote('"', name) };
+    }
+}

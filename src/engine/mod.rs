@@ -1,0 +1,170 @@
+//! The one way in: the REPL, scripts, subcommands and the library all run statements here.
+
+mod bind;
+mod commands;
+mod options;
+mod output;
+mod run;
+mod session;
+
+use std::sync::{Arc, Mutex};
+
+use arrow::array::RecordBatch;
+use assay_udfs::Placeholders;
+use assay_udfs::counting::Workspace;
+use datafusion::catalog::MemTable;
+use datafusion::common::{Result, TableReference};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::Documentation;
+use datafusion::prelude::SessionContext;
+use datafusion::sql::sqlparser::ast;
+use indexmap::IndexMap;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+pub(crate) use bind::TABLE_FUNCTIONS;
+pub use options::Options;
+pub use output::{Output, Rows};
+
+use crate::error::Error;
+use crate::job::{Job, Progress, lock};
+use crate::limits::STACK_BYTES;
+use crate::sources::StandardInput;
+use crate::syntax::{Statement, Suite, Variables};
+
+/// Runs SQL, and holds what statements declare. A clone is a handle to the same engine.
+///
+/// It must be used inside a multi-threaded Tokio runtime.
+#[derive(Clone)]
+pub struct Engine(Arc<Shared>);
+
+struct Shared {
+    context: SessionContext,
+    threads: Arc<ThreadPool>,
+    memory_limit: usize,
+    progress: Arc<Progress>,
+    stdin: StandardInput,
+    declared: Mutex<Declared>,
+}
+
+#[derive(Default)]
+struct Declared {
+    variables: Variables,
+    /// By their names in lower case, in the order declared.
+    suites: IndexMap<String, Arc<Suite>>,
+    /// By their full names. A view is planned again for each use, to see its files as they are then.
+    views: IndexMap<String, ast::Statement>,
+    placeholders: Placeholders,
+}
+
+/// One statement at work.
+#[derive(Clone)]
+struct Task {
+    engine: Engine,
+    state: Arc<SessionState>,
+    job: Arc<Job>,
+    statement: Statement,
+}
+
+impl Engine {
+    /// An engine with nothing declared.
+    pub fn new(options: Options) -> Result<Self, Error> {
+        let (threads, memory_limit) = (options.threads(), options.memory_limit()?);
+        let pool = ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES).build();
+        Ok(Self(Arc::new(Shared {
+            context: session::new(threads, memory_limit)?,
+            threads: Arc::new(
+                pool.map_err(|error| Error::new(format!("cannot start {threads} threads: {error}")))?,
+            ),
+            memory_limit,
+            progress: Arc::default(),
+            stdin: StandardInput::default(),
+            declared: Mutex::default(),
+        })))
+    }
+
+    /// Runs every statement of a script, and collects the rows of those that give any.
+    /// It stops at the first that cannot run. A check that fails is not an error: see [`Rows::status`].
+    pub async fn execute(&self, sql: &str) -> Result<Vec<Rows>, Error> {
+        let mut results = Vec::new();
+        for statement in Statement::split(sql, None) {
+            if let Some(output) = self.start(&statement).await? {
+                results.push(output.collect().await?);
+            }
+        }
+        Ok(results)
+    }
+
+    /// Runs one statement, and gives its rows as a stream; `None` for one such as `CREATE`.
+    /// Dropping the future or the output cancels the work.
+    pub async fn start(&self, statement: &Statement) -> Result<Option<Output>, Error> {
+        let Shared { context, threads, memory_limit, progress, .. } = &*self.0;
+        progress.restart();
+        let job = Arc::new(Job {
+            workspace: Workspace::new(*memory_limit),
+            progress: Arc::clone(progress),
+            threads: Arc::clone(threads),
+        });
+        let mut state = context.state();
+        state.config_mut().set_extension(Arc::clone(&job));
+        let running = output::Running(Arc::clone(&job.workspace));
+        let task = Task { engine: self.clone(), state: Arc::new(state), job, statement: statement.clone() };
+        let output = crate::plans::spawn(task.run()).await.map_err(|error| statement.place(&error))?;
+        Ok(output.map(|output| output.tied_to(running)))
+    }
+
+    /// Gives `${name}` a value.
+    pub fn set_variable(&self, name: &str, value: &str) {
+        self.declared().variables.insert(name.into(), value.into());
+    }
+
+    /// Makes Arrow batches a table, in place of any with that name. There must be at least one batch.
+    pub fn register(&self, name: &str, batches: Vec<RecordBatch>) -> Result<(), Error> {
+        let schema = batches
+            .first()
+            .ok_or_else(|| Error::new("a table needs at least one batch, for its columns"))?
+            .schema();
+        let table = Arc::new(MemTable::try_new(schema, vec![batches])?);
+        self.0.context.deregister_table(TableReference::bare(name))?;
+        self.0.context.register_table(TableReference::bare(name), table)?;
+        Ok(())
+    }
+
+    /// How the current statement is going, and what it has to tell about its input.
+    pub fn progress(&self) -> &Arc<Progress> {
+        &self.0.progress
+    }
+
+    /// Every function by name, with its documentation if it has any.
+    pub(crate) fn functions(&self) -> Vec<(String, Option<Documentation>)> {
+        let state = self.0.context.state();
+        let scalars =
+            state.scalar_functions().iter().map(|(name, function)| (name, function.documentation()));
+        let aggregates =
+            state.aggregate_functions().iter().map(|(name, function)| (name, function.documentation()));
+        let windows =
+            state.window_functions().iter().map(|(name, function)| (name, function.documentation()));
+        let lambdas =
+            state.higher_order_functions().iter().map(|(name, function)| (name, function.documentation()));
+        scalars
+            .chain(aggregates)
+            .chain(windows)
+            .chain(lambdas)
+            .map(|(name, doc)| (name.clone(), doc.cloned()))
+            .collect()
+    }
+
+    fn declared(&self) -> std::sync::MutexGuard<'_, Declared> {
+        lock(&self.0.declared)
+    }
+}
+
+impl Task {
+    /// Plans on the engine's own threads, since opening a text file reads all of it.
+    async fn bind<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&bind::Binder) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let task = self.clone();
+        self.job.compute(move || work(&bind::Binder::new(&task))).await
+    }
+}

@@ -1,0 +1,46 @@
+//! The resources that an engine may use.
+
+use std::num::NonZero;
+
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+
+use crate::error::Error;
+
+/// The share of the machine's or the container's memory that is used by default, in percent.
+const DEFAULT_SHARE: u64 = 60;
+const LEAST_MEMORY: usize = 16_000_000;
+
+/// Settings for [`Engine::new`](crate::Engine::new). Start from `Options::default()`.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// By default, one for each core.
+    pub threads: Option<NonZero<usize>>,
+    /// In bytes; past it, work spills to temporary files. By default, 60% of the memory of the
+    /// machine or its container.
+    pub memory_limit: Option<usize>,
+}
+
+impl Options {
+    /// The number of threads that will be used.
+    pub fn threads(&self) -> usize {
+        self.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZero::get)
+    }
+
+    pub(super) fn memory_limit(&self) -> Result<usize, Error> {
+        match self.memory_limit {
+            Some(..LEAST_MEMORY) => {
+                Err(Error::new(format!("the memory limit must be at least {}MB", LEAST_MEMORY / 1_000_000)))
+            }
+            Some(limit) => Ok(limit),
+            None => {
+                let system = System::new_with_specifics(
+                    RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
+                );
+                let memory =
+                    system.cgroup_limits().map_or(system.total_memory(), |container| container.total_memory);
+                Ok(usize::try_from(memory / 100 * DEFAULT_SHARE).unwrap_or(usize::MAX).max(LEAST_MEMORY))
+            }
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! DataFusion, set up with our functions, our meaning of expressions and our operators.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::common::Result;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::SessionStateDefaults;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::registry::FunctionRegistry;
+use datafusion::optimizer::{Analyzer, AnalyzerRule};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+use datafusion::prelude::{SessionConfig, SessionContext};
+
+use crate::plans::planner_of;
+use crate::profile::Profile;
+use crate::rules::{Lookup, Measure};
+use crate::semantics;
+
+pub fn new(threads: usize, memory_limit: usize) -> Result<SessionContext> {
+    let mut config = SessionConfig::new()
+        .with_information_schema(true)
+        .with_target_partitions(threads)
+        // Dealing batches out to threads would lose the order of a file's rows.
+        .with_round_robin_repartition(false);
+    config.options_mut().execution.time_zone = Some(semantics::UTC.into());
+    let sort_reserve = &mut config.options_mut().execution.sort_spill_reservation_bytes;
+    *sort_reserve = (*sort_reserve).min(memory_limit / 8 / threads);
+
+    let mut analyzer: Vec<Arc<dyn AnalyzerRule + Send + Sync>> = vec![Arc::new(semantics::Rewrite)];
+    analyzer.extend(Analyzer::new().rules);
+    let mut expr_planners = SessionStateDefaults::default_expr_planners();
+    expr_planners.insert(0, Arc::new(semantics::Planner));
+    let mut state = SessionStateBuilder::new()
+        .with_config(config)
+        .with_runtime_env(
+            RuntimeEnvBuilder::new()
+                .with_memory_pool(Arc::new(FairSpillPool::new(memory_limit)))
+                .build_arc()?,
+        )
+        .with_default_features()
+        .with_expr_planners(expr_planners)
+        .with_analyzer_rules(analyzer)
+        .with_query_planner(Arc::new(Planner))
+        .build();
+    assay_udfs::register_all(&mut state)?;
+    state.register_udf(Arc::new(semantics::at_time_zone()))?;
+    Ok(SessionContext::new_with_state(state))
+}
+
+#[derive(Debug)]
+struct Planner;
+
+#[async_trait]
+impl QueryPlanner for Planner {
+    async fn create_physical_plan(
+        &self,
+        plan: &LogicalPlan,
+        session: &dyn Session,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let planners = vec![planner_of::<Profile>(), planner_of::<Measure>(), planner_of::<Lookup>()];
+        DefaultPhysicalPlanner::with_extension_planners(planners).create_physical_plan(plan, session).await
+    }
+}

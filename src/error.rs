@@ -1,0 +1,238 @@
+//! Errors that name the cause, underline the place and suggest a fix.
+//!
+//! Inside the engine every error is DataFusion's, so that it passes through plans unchanged.
+//! It becomes an [`Error`] on the way out.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use arrow::error::ArrowError;
+use datafusion::common::{DataFusionError, Diagnostic, Location, SchemaError, Span};
+use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion::sql::sqlparser::tokenizer;
+
+/// SQL text, with the name that errors call it by.
+#[derive(Debug, Default)]
+pub(crate) struct Source {
+    pub name: Option<String>,
+    pub text: String,
+}
+
+impl Source {
+    /// The byte at a line and a character, both counted from 1.
+    pub fn offset(&self, line: u64, column: u64) -> usize {
+        let lines = self.text.split_inclusive('\n').take(line.saturating_sub(1) as usize);
+        let start: usize = lines.map(str::len).sum();
+        let character = self.text[start..].char_indices().nth(column.saturating_sub(1) as usize);
+        character.map_or(self.text.len(), |(at, _)| start + at)
+    }
+
+    fn range(&self, span: Span) -> Range<usize> {
+        let start = self.offset(span.start.line, span.start.column);
+        start..self.offset(span.end.line, span.end.column).max(start)
+    }
+}
+
+/// Why a statement could not run.
+#[derive(Debug, Clone)]
+pub struct Error {
+    message: String,
+    help: Option<String>,
+    place: Option<(Arc<Source>, Range<usize>)>,
+}
+
+impl Error {
+    /// An error with no place in any SQL.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), help: None, place: None }
+    }
+
+    /// The error as a terminal shows it, with its place underlined.
+    pub fn render(&self, colour: bool) -> String {
+        let mut group = Group::with_title(Level::ERROR.primary_title(self.message.as_str()));
+        if let Some((source, range)) = &self.place {
+            let snippet = Snippet::source(source.text.as_str()).path(source.name.as_deref());
+            group = group.element(snippet.annotation(AnnotationKind::Primary.span(range.clone())));
+        }
+        if let Some(help) = &self.help {
+            group = group.element(Level::HELP.message(crate::report::printable(help)));
+        }
+        if colour { Renderer::styled() } else { Renderer::plain() }.render(&[group])
+    }
+
+    /// The error at `span`, unless it has a place.
+    pub(crate) fn or_at(&self, source: &Arc<Source>, span: tokenizer::Span) -> Self {
+        Self::placed(&self.clone().into(), source, Span::try_from_sqlparser_span(span))
+    }
+
+    /// `fallback` is the place to show if the error has none of its own.
+    pub(crate) fn placed(error: &DataFusionError, source: &Arc<Source>, fallback: Option<Span>) -> Self {
+        let (mut placed, span) = describe(error);
+        if placed.place.is_none() {
+            placed.place = span.or(fallback).map(|span| (Arc::clone(source), source.range(span)));
+        }
+        placed
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}", self.message)?;
+        self.help.iter().try_for_each(|help| write!(out, "; {help}"))
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<DataFusionError> for Error {
+    fn from(error: DataFusionError) -> Self {
+        describe(&error).0
+    }
+}
+
+impl From<Error> for DataFusionError {
+    fn from(error: Error) -> Self {
+        Self::External(Box::new(error))
+    }
+}
+
+/// Adds a place or a suggestion to an error.
+pub(crate) trait Explained: Sized {
+    /// Does nothing to an error that has a place already.
+    fn at(self, span: tokenizer::Span) -> Self;
+
+    fn help(self, help: Option<String>) -> Self;
+}
+
+impl Explained for DataFusionError {
+    fn at(self, span: tokenizer::Span) -> Self {
+        self.with_diagnostic(Diagnostic::new_error("", Span::try_from_sqlparser_span(span)))
+    }
+
+    fn help(self, help: Option<String>) -> Self {
+        match help {
+            Some(help) => self.with_diagnostic(Diagnostic::new_error("", None).with_help(help, None)),
+            None => self,
+        }
+    }
+}
+
+impl<T> Explained for Result<T, DataFusionError> {
+    fn at(self, span: tokenizer::Span) -> Self {
+        self.map_err(|error| error.at(span))
+    }
+
+    fn help(self, help: Option<String>) -> Self {
+        self.map_err(|error| error.help(help))
+    }
+}
+
+/// "did you mean ...?", if one of the names is close.
+pub(crate) fn did_you_mean(typed: &str, names: impl IntoIterator<Item = impl AsRef<str>>) -> Option<String> {
+    let typed = typed.to_lowercase();
+    let scored = names
+        .into_iter()
+        .map(|name| (strsim::damerau_levenshtein(&typed, &name.as_ref().to_lowercase()), name));
+    let (distance, name) = scored.min_by(|a, b| (a.0, a.1.as_ref()).cmp(&(b.0, b.1.as_ref())))?;
+    (distance <= typed.chars().count().div_ceil(3).min(4) && distance < typed.len())
+        .then(|| format!("did you mean `{}`?", name.as_ref()))
+}
+
+/// The near name if there is one, and otherwise the first few of `names`.
+pub(crate) fn suggest(typed: &str, what: &str, names: &[impl AsRef<str>]) -> Option<String> {
+    const SHOWN: usize = 12;
+    did_you_mean(typed, names).or_else(|| {
+        let shown: Vec<&str> = names.iter().take(SHOWN).map(AsRef::as_ref).collect();
+        let more =
+            if names.len() > SHOWN { format!(" and {} more", names.len() - SHOWN) } else { String::new() };
+        (!names.is_empty()).then(|| format!("the {what} are {}{more}", shown.join(", ")))
+    })
+}
+
+/// The innermost cause, without the layers of wrapping that DataFusion adds.
+fn describe(error: &DataFusionError) -> (Error, Option<Span>) {
+    use DataFusionError as E;
+    let plain = |message: &dyn fmt::Display| (Error::new(message.to_string()), None);
+    match error {
+        E::Context(_, inner) => describe(inner),
+        E::Shared(inner) => describe(inner),
+        E::Collection(errors) if !errors.is_empty() => describe(&errors[0]),
+        E::Diagnostic(diagnostic, inner) => {
+            let (mut error, span) = describe(inner);
+            // DataFusion's own diagnostics have a message, and repeat in their help what it says.
+            let ours = diagnostic.helps.first().filter(|_| diagnostic.message.is_empty());
+            error.help = error.help.or(ours.map(|help| help.message.clone()));
+            (error, span.or(diagnostic.span))
+        }
+        E::External(inner) => match (inner.downcast_ref::<Error>(), inner.downcast_ref::<E>()) {
+            (Some(error), _) => (error.clone(), None),
+            (_, Some(error)) => describe(error),
+            _ => plain(inner),
+        },
+        E::ArrowError(inner, _) => match inner.as_ref() {
+            ArrowError::ExternalError(inner) => {
+                inner.downcast_ref::<E>().map_or_else(|| plain(inner), describe)
+            }
+            ArrowError::CastError(text) | ArrowError::ParseError(text) | ArrowError::ComputeError(text) => {
+                plain(text)
+            }
+            other => plain(other),
+        },
+        E::SQL(inner, _) => describe_syntax(inner),
+        E::SchemaError(inner, _) => match inner.as_ref() {
+            SchemaError::FieldNotFound { field, valid_fields } => {
+                let names: Vec<&str> = valid_fields.iter().map(|column| column.name.as_str()).collect();
+                let help = suggest(&field.name, "columns", &names);
+                (
+                    Error { help, ..Error::new(format!("there is no column `{}`", field.flat_name())) },
+                    field.spans().first(),
+                )
+            }
+            other => plain(other),
+        },
+        E::Plan(text) | E::Execution(text) | E::Configuration(text) => plain(&innermost(text)),
+        E::ResourcesExhausted(text) if text.contains("allocat") => {
+            plain(&"this query needs more memory than the limit allows; raise --memory-limit")
+        }
+        E::ResourcesExhausted(text) => plain(text),
+        E::NotImplemented(text) => plain(&format!("not supported: {text}")),
+        E::IoError(inner) => plain(inner),
+        E::ParquetError(inner) => plain(inner),
+        other => plain(&other.strip_backtrace()),
+    }
+}
+
+/// DataFusion puts a function's own refusal of its arguments inside a longer text.
+fn innermost(text: &str) -> &str {
+    match text.split_once("user-defined coercion failed with: ") {
+        Some((_, ours)) => {
+            let ours = ours.trim_start_matches("Error during planning: ");
+            ours.split(". No function matches").next().unwrap_or(ours)
+        }
+        None => text,
+    }
+}
+
+/// The parser gives a place only as text: "... at Line: 1, Column: 8".
+fn describe_syntax(error: &ParserError) -> (Error, Option<Span>) {
+    let (ParserError::ParserError(text) | ParserError::TokenizerError(text)) = error else {
+        let message = format!("the statement nests more than {} levels deep", crate::limits::SQL_NESTING);
+        return (Error::new(message), None);
+    };
+    let (message, place) = text.rsplit_once(" at Line: ").unwrap_or((text, ""));
+    let span = place.split_once(", Column: ").and_then(|(line, column)| {
+        let start = Location { line: line.parse().ok()?, column: column.parse().ok()? };
+        let width = message.rsplit_once("found: ").map_or(1, |(_, token)| token.chars().count());
+        Some(Span::new(start, Location { column: start.column + width as u64, ..start }))
+    });
+    let message = message.replacen("Expected: ", "expected ", 1).replacen("found: EOF", "found the end", 1);
+    (Error::new(format!("syntax error: {}", message.replacen("found: ", "found ", 1))), span)
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::new(error.to_string())
+    }
+}

@@ -1,0 +1,95 @@
+//! What the parts of one running statement share: threads, memory, progress and notices.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use assay_udfs::counting::Workspace;
+use datafusion::common::{Result, exec_datafusion_err, internal_datafusion_err};
+use datafusion::prelude::SessionConfig;
+use rayon::ThreadPool;
+
+/// How the engine's current work is going. It can be read from any thread.
+#[derive(Debug, Default)]
+pub struct Progress {
+    done: AtomicU64,
+    total: AtomicU64,
+    notices: Mutex<Vec<String>>,
+}
+
+impl Progress {
+    /// The bytes read so far, and the bytes that the statement is known to need.
+    pub fn bytes(&self) -> (u64, u64) {
+        (self.done.load(Relaxed), self.total.load(Relaxed))
+    }
+
+    /// What the user should know about how their input was read, since the last call.
+    pub fn take_notices(&self) -> Vec<String> {
+        std::mem::take(&mut lock(&self.notices))
+    }
+
+    pub(crate) fn restart(&self) {
+        self.done.store(0, Relaxed);
+        self.total.store(0, Relaxed);
+    }
+
+    pub(crate) fn expect(&self, bytes: u64) {
+        self.total.fetch_add(bytes, Relaxed);
+    }
+
+    pub(crate) fn advance(&self, bytes: u64) {
+        self.done.fetch_add(bytes, Relaxed);
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Job {
+    pub workspace: Arc<Workspace>,
+    pub progress: Arc<Progress>,
+    pub threads: Arc<ThreadPool>,
+}
+
+impl Job {
+    /// A folder of a thousand odd files should not bury the result.
+    const MOST_NOTICES: usize = 20;
+
+    pub fn of(config: &SessionConfig) -> Result<Arc<Self>> {
+        config.get_extension().ok_or_else(|| internal_datafusion_err!("this plan must run in an Engine"))
+    }
+
+    pub fn notice(&self, notice: String) {
+        let mut notices = lock(&self.progress.notices);
+        match notices.len().cmp(&Self::MOST_NOTICES) {
+            _ if notices.contains(&notice) => {}
+            std::cmp::Ordering::Less => notices.push(notice),
+            std::cmp::Ordering::Equal => notices.push("there is more to note, which is left out".into()),
+            std::cmp::Ordering::Greater => {}
+        }
+    }
+
+    /// Runs blocking work on the engine's threads, where it can use parallel iterators.
+    pub async fn compute<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (sender, receiver) = tokio::sync::oneshot::channel();
+        // Nobody listens if the statement was cancelled.
+        self.threads.spawn(move || drop(sender.send(without_panic(work))));
+        receiver.await.map_err(|_| exec_datafusion_err!("cancelled"))?
+    }
+}
+
+/// Turns a panic into an error: libraries can panic on damaged files.
+pub(crate) fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(panic_error(&*panic)))
+}
+
+pub(crate) fn panic_error(panic: &(dyn std::any::Any + Send)) -> datafusion::error::DataFusionError {
+    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    exec_datafusion_err!("unexpected failure: {}", text.unwrap_or("no cause given"))
+}
+
+/// Locks a mutex whose data stays sound even if a holder panicked.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

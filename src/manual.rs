@@ -1,0 +1,180 @@
+//! Help on statements and functions, and the function reference, which is made from the code.
+
+use assay_udfs::FunctionDoc;
+
+use crate::engine::{Engine, TABLE_FUNCTIONS};
+use crate::error::{Error, did_you_mean};
+use crate::report::wrap;
+
+const HELP_WIDTH: usize = 96;
+
+/// Each statement and table function: the words that find it, its syntax, and what it does.
+const TOPICS: [(&[&str], &str, &str); 14] = [
+    (
+        &["select", "from", "with"],
+        "SELECT ... FROM table [WHERE ...] [GROUP BY ...] [ORDER BY ...] [LIMIT n]",
+        "A query. A table is a name, a quoted path, glob or folder, a table function or a subquery. `FROM 'orders.csv'` is a whole query.",
+    ),
+    (
+        &[
+            "create suite",
+            "suite",
+            "check",
+            "checks",
+            "create",
+            "unique",
+            "primary key",
+            "foreign key",
+            "not null",
+            "not missing",
+            "columns",
+            "tolerate",
+            "warn",
+        ],
+        "CREATE [OR REPLACE] SUITE name ON table [WHERE condition] [ALLOW EMPTY] CHECKS (\n  \
+           name rule [WHERE condition] [BY (columns)] [TOLERATE n [PERCENT]] [WARN], ...\n)\n\n\
+         rule: CHECK (condition) | NOT NULL (columns) | NOT MISSING (columns) | UNIQUE (columns)\n    \
+           | PRIMARY KEY (columns) | FOREIGN KEY (columns) REFERENCES table (columns)\n    \
+           | COLUMNS (name [type], ...) [ONLY]",
+        "Declares checks. A row fails when its condition is false; NULL counts as unknown. A condition with aggregates judges the table, or each group of BY.",
+    ),
+    (
+        &["run"],
+        "RUN suite, ... [ON table]\nRUN ALL",
+        "Runs suites, and gives one row for each check, failures first.",
+    ),
+    (
+        &["explain"],
+        "EXPLAIN RUN suite\nEXPLAIN [ANALYZE] query",
+        "Shows the plan. The checks of a suite share one scan.",
+    ),
+    (
+        &["copy"],
+        "COPY table TO 'path' [(FORMAT name)]",
+        "Writes a file: parquet, csv, tsv, json or jsonl, by its extension. It appears whole or not at all.",
+    ),
+    (&["describe"], "DESCRIBE table", "Lists the columns and their types."),
+    (&["show"], "SHOW TABLES\nSHOW SUITES", "Lists what has been declared."),
+    (
+        &["create view", "create table", "view", "table", "insert"],
+        "CREATE [OR REPLACE] VIEW name AS query\nCREATE [OR REPLACE] TABLE name AS query\nINSERT INTO name query",
+        "A view reads its files again for each use. A table holds its rows in memory until assay ends.",
+    ),
+    (&["drop"], "DROP SUITE | VIEW | TABLE [IF EXISTS] name", "Forgets a declaration."),
+    (
+        &["set", "placeholders"],
+        "SET placeholders = ['NA', '?']",
+        "Sets the words that count as missing, besides NULL, NaN and blank text.",
+    ),
+    (
+        &["profile"],
+        "profile(table [, approximate => false, top => 5, placeholders => [...]])",
+        "A table with one row for each column: counts, spread, lengths, patterns, common values and a histogram.",
+    ),
+    (
+        &["failed_rows", "passed_rows"],
+        "failed_rows(suite [, origin => false])\npassed_rows(suite [, origin => false])",
+        "The rows that fail any of a suite's row checks, with the list `failed_checks`; or those that fail none. `origin` adds `_file` and `_line`.",
+    ),
+    (
+        &["read_csv", "read_xlsx"],
+        "read_csv('path' [, delimiter, quote, escape, encoding, bad_rows => 'collect', ...])\nread_xlsx('path' [, sheet, ...])\n\n\
+         both: header, skip, trim, decimal, day_first, nulls => [...], all_text, origin",
+        "Reads files with options, each as name => value. Without them, a quoted path does the same.",
+    ),
+    (
+        &["read_json", "read_parquet", "read_arrow"],
+        "read_json('path' [, encoding, day_first, nulls => [...], all_text, origin])\nread_parquet('path' [, origin])\nread_arrow('path' [, origin])",
+        "Reads files of that format, whatever their extension. The path may be a list of paths.",
+    ),
+];
+
+/// The names of all functions, table functions among them, in order.
+pub fn function_names(engine: &Engine) -> Vec<String> {
+    let mut names: Vec<String> = engine
+        .functions()
+        .into_iter()
+        .map(|(name, _)| name)
+        .chain(TABLE_FUNCTIONS.map(String::from))
+        .collect();
+    names.sort();
+    names.dedup();
+    names
+}
+
+/// Help on a statement or a function, as plain text.
+pub fn help(engine: &Engine, topic: &str) -> Result<String, Error> {
+    let topic =
+        topic.trim_end_matches(['(', ')']).split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
+    let paragraphs = |text: &str| {
+        text.trim().lines().flat_map(|line| wrap(line, HELP_WIDTH)).collect::<Vec<_>>().join("\n")
+    };
+    if let Some((_, syntax, description)) = TOPICS.iter().find(|(words, ..)| words.contains(&topic.as_str()))
+    {
+        return Ok(format!("{syntax}\n\n{}\n", paragraphs(description)));
+    }
+    let functions = engine.functions();
+    match functions.iter().find(|(name, _)| *name == topic) {
+        Some((_, Some(doc))) => {
+            let arguments: String = doc
+                .arguments
+                .iter()
+                .flatten()
+                .map(|(name, about)| paragraphs(&format!("{name}: {about}")) + "\n")
+                .collect();
+            let example =
+                doc.sql_example.as_deref().unwrap_or_default().replace("```sql", "").replace("```", "");
+            let parts =
+                [doc.syntax_example.trim(), &paragraphs(&doc.description), arguments.trim(), example.trim()];
+            Ok(parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n") + "\n")
+        }
+        Some((name, None)) => Ok(format!("`{name}` is a function with no description.\n")),
+        None => {
+            let known = TOPICS
+                .iter()
+                .flat_map(|(words, ..)| words.iter().copied())
+                .chain(functions.iter().map(|(name, _)| name.as_str()));
+            let near = did_you_mean(&topic, known).map_or(String::new(), |near| format!("; {near}"));
+            Err(Error::new(format!("there is no help on `{topic}`{near}")))
+        }
+    }
+}
+
+/// The topics that are particular to assay, as plain text.
+pub fn contents() -> String {
+    let list = |title: &str, names: Vec<&str>| {
+        format!("{title}\n  {}\n", wrap(&names.join(", "), HELP_WIDTH).join("\n  "))
+    };
+    let statements = TOPICS.iter().map(|(words, ..)| words[0]).filter(|word| !TABLE_FUNCTIONS.contains(word));
+    [
+        list("Statements", statements.collect()),
+        list("Table functions", TABLE_FUNCTIONS.to_vec()),
+        list("Metrics", assay_udfs::aggregate_docs().map(|doc| doc.name).collect()),
+        list("Tests", assay_udfs::scalar_docs().map(|doc| doc.name).collect()),
+    ]
+    .concat()
+}
+
+/// The text of `docs/functions.md`.
+pub fn function_reference() -> String {
+    let entry = |doc: &FunctionDoc| {
+        let (name, syntax, query, result) = (doc.name, doc.syntax(), doc.example_query(), doc.example.1);
+        format!(
+            "\n### {name}\n\n`{syntax}`\n\n{}\n\n```sql\n{query}\n-- {result}\n```\n",
+            wrap(doc.description, 110).join("\n")
+        )
+    };
+    format!(
+        "# Functions\n\n\
+         <!-- Made from the code. To write it again: ASSAY_UPDATE=1 tests/run -->\n\n\
+         These come on top of [DataFusion's own](https://datafusion.apache.org/user-guide/sql/), which keep their meaning:\n\
+         `min`, `max`, `mean`, `stddev` and `median` among them. In the REPL, `.help NAME` describes any of either.\n\n\
+         Options are constants. Give them in order, or by name: `date_count(x, mask => 'dd.MM.yyyy')`. NULL values are\n\
+         left out unless an entry says otherwise. A function of text takes any other value as its spelling.\n\n\
+         The locales are {}.\n\n\
+         ## Metrics\n\nEach is an aggregate, for `GROUP BY`, `FILTER`, windows and checks.\n{}\n## Tests and patterns\n{}",
+        wrap(&assay_udfs::formats::Locale::tags().join(", "), 94).join("\n"),
+        assay_udfs::aggregate_docs().map(entry).collect::<String>(),
+        assay_udfs::scalar_docs().map(entry).collect::<String>(),
+    )
+}

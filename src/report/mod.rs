@@ -1,0 +1,39 @@
+//! Results as people and programs read them: text for a terminal, CSV, JSON and Parquet.
+
+mod csv;
+mod file;
+mod grid;
+mod json;
+mod profile;
+mod results;
+mod terminal;
+mod writer;
+
+use std::borrow::Cow;
+
+pub use file::FileWriter;
+pub(crate) use grid::wrap;
+pub use results::summary;
+pub use terminal::Terminal;
+pub use writer::{FileFormat, Writer};
+
+/// Text with its control characters spelt out, so that data cannot drive a terminal.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |character: char| {
+        character.is_control() || matches!(character, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let spell = |character: char| {
+        if is_unsafe(character) { character.escape_default().to_string() } else { character.into() }
+    };
+    text.chars().map(spell).collect::<String>().into()
+}
+
+/// Such as `1,234,567`.
+pub fn grouped(count: u64) -> String {
+    let digits = count.to_string();
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    groups.collect::<Vec<_>>().join(",")
+}

@@ -1,0 +1,167 @@
+//! Results as text for people.
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Float64Type, Schema};
+use assay_udfs::values::{as_text, for_each_text};
+use datafusion::common::Result;
+use nu_ansi_term::Style;
+
+use super::grid::{Cell, Fit, Grid};
+use super::{printable, profile, results};
+use crate::error::Error;
+use crate::rules::results_schema;
+
+/// The width of a profile or a run's results where there is no terminal to measure.
+const USUAL_WIDTH: usize = 100;
+
+/// How to show results as text. The default suits a file: no colour, and no value cut short.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Terminal {
+    /// The columns to fit in.
+    pub width: Option<usize>,
+    /// Whether to use ANSI colours.
+    pub colour: bool,
+}
+
+impl Terminal {
+    /// A table of the rows. Profiles and the results of `RUN` have layouts of their own.
+    pub fn render(&self, batch: &RecordBatch) -> Result<String, Error> {
+        let names = |schema: &Schema| {
+            schema
+                .fields()
+                .iter()
+                .map(|field| (field.name().clone(), field.data_type().clone()))
+                .collect::<Vec<_>>()
+        };
+        let (columns, usual) =
+            (names(&batch.schema()), Self { width: self.width.or(Some(USUAL_WIDTH)), ..*self });
+        Ok(match () {
+            () if columns == names(&assay_udfs::profile::schema()) => profile::render(batch, &usual)?,
+            () if columns == names(&*results_schema()?) => results::render(batch, self)?,
+            () if columns == names(&datafusion::logical_expr::LogicalPlan::explain_schema()) => {
+                self.plans(batch)?
+            }
+            () => self.table(batch)?,
+        })
+    }
+
+    pub(super) fn paint(&self, text: &str, style: Style) -> String {
+        if self.colour && !text.is_empty() { style.paint(text).to_string() } else { text.into() }
+    }
+
+    fn table(&self, batch: &RecordBatch) -> Result<String> {
+        let schema = batch.schema();
+        let columns: Vec<_> = batch.columns().iter().map(texts).collect::<Result<_>>()?;
+        let cell = |text: &Option<String>| {
+            text.as_ref().map_or_else(|| Cell::new("NULL", Style::new().dimmed()), Cell::plain)
+        };
+        let fit = |data_type: &DataType| {
+            if data_type.is_numeric() {
+                Fit::Number
+            } else if batch.num_rows() == 1 {
+                Fit::Wrap
+            } else {
+                Fit::Cut
+            }
+        };
+        let mut grid = Grid::new(schema.fields().iter().map(|field| (field.name(), fit(field.data_type()))));
+        grid.rows = (0..batch.num_rows())
+            .map(|row| columns.iter().map(|column| cell(&column[row])).collect())
+            .collect();
+        if grid.fits(self) || batch.num_rows() == 0 {
+            return Ok(grid.render(self));
+        }
+        if batch.num_rows() <= 3 {
+            // A few wide rows read better turned on their side.
+            let mut turned =
+                Grid::new([("", Fit::Cut)].into_iter().chain(vec![("", Fit::Wrap); batch.num_rows()]));
+            turned.rows = grid
+                .columns
+                .into_iter()
+                .zip(&columns)
+                .map(|((name, _), column)| [name].into_iter().chain(column.iter().map(cell)).collect())
+                .collect();
+            return Ok(turned.render(self));
+        }
+        // The last column stays, since it is often the one that a query added.
+        let mut hidden = Vec::new();
+        while !grid.fits(self) && grid.columns.len() > 2 {
+            let width = grid.columns.len();
+            let gone =
+                (width - 1).min(self.width.unwrap_or(USUAL_WIDTH) / 3).min(width - 2).max(1)..width - 1;
+            grid.rows.iter_mut().for_each(|row| drop(row.drain(gone.clone())));
+            grid.columns.drain(gone.clone());
+            hidden.splice(0..0, schema.fields()[gone].iter().map(|field| field.name().as_str()));
+        }
+        let note = super::grid::cut(
+            &printable(&format!("{} more columns: {}", hidden.len(), hidden.join(", "))),
+            self.width.unwrap_or(USUAL_WIDTH),
+        );
+        Ok(format!("{}{}\n", grid.render(self), self.paint(&note, Style::new().dimmed())))
+    }
+
+    fn plans(&self, batch: &RecordBatch) -> Result<String> {
+        let section = |(title, plan): (Option<String>, Option<String>)| {
+            let lines: String =
+                plan.unwrap_or_default().lines().map(|line| format!("  {}\n", printable(line))).collect();
+            format!("{}\n{lines}", self.paint(&printable(&title.unwrap_or_default()), Style::new().bold()))
+        };
+        Ok(texts(batch.column(0))?.into_iter().zip(texts(batch.column(1))?).map(section).collect())
+    }
+}
+
+pub(super) fn texts(values: &ArrayRef) -> Result<Vec<Option<String>>> {
+    let mut texts = vec![None; values.len()];
+    for_each_text(&as_text(values)?, |row, text| texts[row] = Some(text.to_owned()));
+    Ok(texts)
+}
+
+/// One row of a result whose columns are known.
+#[derive(Clone, Copy)]
+pub(super) struct Row<'a>(pub &'a RecordBatch, pub usize);
+
+impl<'a> Row<'a> {
+    pub fn all(batch: &'a RecordBatch) -> impl Iterator<Item = Self> + Clone {
+        (0..batch.num_rows()).map(move |row| Self(batch, row))
+    }
+
+    pub fn text(self, column: &str) -> Option<&'a str> {
+        self.0
+            .column_by_name(column)?
+            .as_string_opt::<i32>()
+            .filter(|texts| texts.is_valid(self.1))
+            .map(|texts| texts.value(self.1))
+    }
+
+    pub fn number(self, column: &str) -> Option<f64> {
+        let number = cast(&self.0.column_by_name(column)?.slice(self.1, 1), &DataType::Float64).ok()?;
+        number.as_primitive::<Float64Type>().iter().next().flatten()
+    }
+}
+
+/// A number in few characters: `1,234,567`, `12.35`, `1.235e-7`.
+pub(super) fn brief(number: f64) -> String {
+    let size = number.abs();
+    if size != 0.0 && !(1e-4..1e15).contains(&size) {
+        return format!("{number:.3e}");
+    }
+    let digits = format!("{size:.*}", if size >= 1.0 { 2 } else { 4 });
+    let (whole, fraction) = digits.split_once('.').unwrap_or((&digits, ""));
+    let text = format!(
+        "{}{}.{fraction}",
+        if number < 0.0 { "-" } else { "" },
+        super::grouped(whole.parse().unwrap_or(0))
+    );
+    text.trim_end_matches('0').trim_end_matches('.').into()
+}
+
+/// Never shows 0% or 100% for a share that is not quite either.
+pub(super) fn percent(percent: f64) -> String {
+    match percent {
+        0.0 | 100.0 => format!("{percent}%"),
+        ..0.1 => "<0.1%".into(),
+        99.9.. => ">99.9%".into(),
+        _ => format!("{percent:.1}%").replace(".0%", "%"),
+    }
+}

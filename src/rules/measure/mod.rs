@@ -1,0 +1,111 @@
+//! Takes many measurements in one pass over a table.
+//!
+//! It is an aggregation in which each measurement has its own filter and its own grouping, and in
+//! which one that fails does not stop the others.
+
+mod aggregates;
+mod exec;
+mod kernels;
+mod reading;
+mod repeats;
+mod row_counts;
+mod slice;
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::{DFSchema, DFSchemaRef, Result};
+use datafusion::logical_expr::{Expr, LogicalPlan, expr_vec_fmt, lit};
+use datafusion::physical_plan::ExecutionPlan;
+
+use crate::plans::{Compiler, Plannable};
+pub use reading::Reading;
+
+/// Gives one [`Reading`] for each group of each measurement.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Measure(pub(super) Vec<Measurement>);
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Measurement {
+    pub name: String,
+    pub scope: Option<Expr>,
+    pub by: Vec<Expr>,
+    pub gauge: Gauge,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Gauge {
+    /// Counts the rows for which the condition is false, and those for which it is NULL.
+    Rows { condition: Expr, shown: Vec<Shown> },
+    /// Counts the rows whose key repeats, and those whose key has a NULL part.
+    Repeats { key: Vec<Expr> },
+    /// Evaluates a condition on aggregates. With `bounds`, the first value shown is the metric.
+    Aggregates { condition: Expr, shown: Vec<Shown>, bounds: Option<Box<[Expr; 2]>> },
+}
+
+/// A value to show in a message.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Shown {
+    pub label: String,
+    pub value: Expr,
+}
+
+impl Gauge {
+    pub fn count() -> Self {
+        Self::Rows { condition: lit(true), shown: Vec::new() }
+    }
+
+    fn expressions(&mut self) -> Vec<&mut Expr> {
+        let (condition, shown, bounds) = match self {
+            Self::Repeats { key } => return key.iter_mut().collect(),
+            Self::Rows { condition, shown } => (condition, shown, &mut [][..]),
+            Self::Aggregates { condition, shown, bounds } => {
+                (condition, shown, bounds.as_mut().map_or(&mut [][..], |bounds| &mut bounds[..]))
+            }
+        };
+        [condition].into_iter().chain(shown.iter_mut().map(|shown| &mut shown.value)).chain(bounds).collect()
+    }
+}
+
+impl Measurement {
+    pub fn expressions(&mut self) -> Vec<&mut Expr> {
+        self.scope.iter_mut().chain(&mut self.by).chain(self.gauge.expressions()).collect()
+    }
+}
+
+impl fmt::Display for Measurement {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match &self.gauge {
+            Gauge::Rows { condition, .. } => write!(out, "{}: rows({condition})", self.name)?,
+            Gauge::Repeats { key } => write!(out, "{}: repeats({})", self.name, expr_vec_fmt!(key))?,
+            Gauge::Aggregates { condition, .. } => write!(out, "{}: {condition}", self.name)?,
+        }
+        self.scope.iter().try_for_each(|scope| write!(out, " WHERE {scope}"))?;
+        if self.by.is_empty() { Ok(()) } else { write!(out, " BY ({})", expr_vec_fmt!(self.by)) }
+    }
+}
+
+impl Plannable for Measure {
+    const NAME: &'static str = "Measure";
+
+    fn schema(&self, _: &[LogicalPlan]) -> Result<DFSchemaRef> {
+        Ok(Arc::new(DFSchema::try_from(Reading::batch(&[])?.schema())?))
+    }
+
+    fn expressions(&mut self) -> Vec<&mut Expr> {
+        self.0.iter_mut().flat_map(Measurement::expressions).collect()
+    }
+
+    fn needs(&self, _: &[usize], _: usize) -> Vec<usize> {
+        Vec::new()
+    }
+
+    fn explain(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{} in one pass", self.0.len())?;
+        self.0.iter().try_for_each(|measurement| write!(out, "\n  - {measurement}"))
+    }
+
+    fn plan(&self, inputs: &[Arc<dyn ExecutionPlan>], compiler: &Compiler) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(Arc::new(exec::MeasureExec::new(&inputs[0], &self.0, compiler)?))
+    }
+}

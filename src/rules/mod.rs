@@ -1,0 +1,40 @@
+//! Suites: from declared checks to results.
+//!
+//!     plan ──► measure ──► judge ──► results
+//!
+//! `plan` makes one logical plan of a suite's checks; `measure` and `lookup` are its nodes;
+//! `judge` turns what was measured into a status. `rows` plans `failed_rows` from the same checks.
+
+mod check;
+mod judge;
+mod lookup;
+mod measure;
+mod plan;
+mod results;
+mod rows;
+mod shape;
+
+use arrow::datatypes::DataType;
+use datafusion::common::{DFSchema, Result};
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::sql::sqlparser::ast;
+
+pub use judge::judge;
+pub use lookup::Lookup;
+pub use measure::{Measure, Reading};
+pub use plan::SuitePlan;
+pub use results::{Status, results_batch, results_schema};
+pub use rows::{Wanted, rows_plan};
+
+use crate::syntax::Table;
+
+/// Resolves the names in a suite. Rules see sources only as tables.
+pub trait Bind {
+    fn table(&self, table: &Table) -> Result<LogicalPlan>;
+
+    fn expr(&self, expr: &ast::Expr, schema: &DFSchema) -> Result<Expr>;
+
+    fn data_type(&self, name: &ast::DataType) -> Result<DataType>;
+
+    fn call(&self, function: &str, arguments: Vec<Expr>) -> Result<Expr>;
+}

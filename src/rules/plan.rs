@@ -1,0 +1,160 @@
+//! A suite as one logical plan, in which all its checks share a scan.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{Column, Result};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::sql::sqlparser::ast::{self, Ident};
+
+use super::check::{self, Bound, Test};
+use super::measure::{Gauge, Measure, Measurement};
+use super::{Bind, Lookup};
+use crate::error::Error;
+use crate::plans::Plannable;
+use crate::sources::{ERROR_COLUMN, is_error_column};
+use crate::syntax::{Check, Rule, Suite};
+
+/// The check that a suite gains when its table collects unreadable rows.
+const READABLE_ROWS: &str = "readable_rows";
+
+/// A check that is ready to run, or the reason why it cannot.
+#[derive(Debug)]
+pub struct Prepared {
+    pub declared: Check,
+    pub bound: Result<Bound, Error>,
+}
+
+#[derive(Debug)]
+pub struct SuitePlan {
+    pub suite: Arc<Suite>,
+    /// The rows to check, after the suite's own `WHERE`.
+    pub table: Result<LogicalPlan, Error>,
+    pub checks: Vec<Prepared>,
+}
+
+impl SuitePlan {
+    /// Never fails: each mistake is kept with the checks that it stops.
+    pub fn new(suite: Arc<Suite>, table: Result<LogicalPlan>, binder: &dyn Bind) -> Self {
+        let place = |error, name: &Ident| {
+            Error::placed(&error, &suite.source, datafusion::common::Span::try_from_sqlparser_span(name.span))
+        };
+        let table = table
+            .and_then(|table| filtered(table, &suite, binder))
+            .map_err(|error| place(error, &suite.name));
+        let collects_bad_rows =
+            table.iter().flat_map(|table| table.schema().fields()).any(|field| is_error_column(field));
+        let readable = collects_bad_rows.then(|| {
+            let is_readable =
+                ast::Expr::IsNull(Box::new(ast::Expr::Identifier(Ident::with_quote('"', ERROR_COLUMN))));
+            Check::named(READABLE_ROWS, Rule::Condition(Box::new(is_readable)))
+        });
+        let readable = readable.filter(|_| {
+            !suite.checks.iter().any(|check| check.name.value.eq_ignore_ascii_case(READABLE_ROWS))
+        });
+        let prepare = |declared: Check| {
+            let bound = table.as_ref().map_err(Error::clone).and_then(|table| {
+                check::bind(&declared, table.schema(), binder).map_err(|error| place(error, &declared.name))
+            });
+            Prepared { declared, bound }
+        };
+        let checks = suite.checks.iter().cloned().chain(readable).map(prepare).collect();
+        Self { suite, table, checks }
+    }
+
+    /// The places of the checks that need to read rows.
+    pub fn to_measure(&self) -> Vec<usize> {
+        let reads_rows = |&at: &usize| {
+            self.checks[at].bound.as_ref().is_ok_and(|bound| !matches!(bound.test, Test::Shape { .. }))
+        };
+        (0..self.checks.len()).filter(reads_rows).collect()
+    }
+
+    /// The plan for some of those checks. Its measurements are theirs in order, then a count of all rows.
+    pub fn measure(&self, checks: &[usize]) -> Result<LogicalPlan> {
+        let (mut input, mut measurements) = (Input::new(self.table.clone()?), Vec::new());
+        for &at in checks {
+            let Prepared { declared, bound } = &self.checks[at];
+            let Bound { scope, by, test, .. } = bound.clone()?;
+            let gauge = match test {
+                Test::Measured(gauge) => gauge,
+                Test::Reference { key, keys, shown } => {
+                    Gauge::Rows { condition: input.look_up(key, *keys, 1)?, shown }
+                }
+                Test::Shape { .. } => Gauge::count(),
+            };
+            let mut measurement = Measurement { name: declared.name.value.clone(), scope, by, gauge };
+            for expr in measurement.expressions() {
+                *expr = input.join_subqueries(std::mem::take(expr))?;
+            }
+            measurements.push(measurement);
+        }
+        measurements.push(Measurement {
+            name: "(all rows)".into(),
+            scope: None,
+            by: Vec::new(),
+            gauge: Gauge::count(),
+        });
+        Measure(measurements).over(vec![input.plan])
+    }
+}
+
+fn filtered(table: LogicalPlan, suite: &Suite, binder: &dyn Bind) -> Result<LogicalPlan> {
+    let Some(filter) = &suite.filter else {
+        return Ok(table);
+    };
+    let condition = check::row_condition(filter, table.schema(), binder)?;
+    // A row that could not be read has no values, so no filter may drop it.
+    let unreadable = table
+        .schema()
+        .iter()
+        .find(|(_, field)| is_error_column(field))
+        .map(|column| Expr::Column(column.into()).is_not_null());
+    let (columns, mut input) = (table.schema().columns(), Input::new(table));
+    let condition = input.join_subqueries(condition.or(unreadable.unwrap_or(lit(false))))?;
+    LogicalPlanBuilder::from(input.plan)
+        .filter(condition)?
+        .project(columns.into_iter().map(Expr::Column))?
+        .build()
+}
+
+/// The table, with the columns that checks add to it from other tables.
+pub struct Input {
+    pub plan: LogicalPlan,
+    added: usize,
+}
+
+impl Input {
+    pub fn new(plan: LogicalPlan) -> Self {
+        Self { plan, added: 0 }
+    }
+
+    /// Whether each row's `key` is among `keys` at least `least_count` times.
+    pub fn look_up(&mut self, key: Vec<Expr>, keys: LogicalPlan, least_count: u64) -> Result<Expr> {
+        let key = key.into_iter().map(|part| self.join_subqueries(part)).collect::<Result<_>>()?;
+        let column = self.new_column("found");
+        self.plan = Lookup { key, least_count, column: column.clone() }
+            .over(vec![std::mem::take(&mut self.plan), keys])?;
+        Ok(Expr::Column(Column::from_name(column)))
+    }
+
+    /// Replaces each subquery that depends on the row with a column, which DataFusion makes by a join.
+    pub fn join_subqueries(&mut self, expr: Expr) -> Result<Expr> {
+        let replace = |part: Expr| match &part {
+            Expr::ScalarSubquery(subquery) if !subquery.outer_ref_columns.is_empty() => {
+                let (name, columns) = (self.new_column("subquery"), self.plan.schema().columns());
+                let columns = columns.into_iter().map(Expr::Column).chain([part.alias(&name)]);
+                self.plan =
+                    LogicalPlanBuilder::from(std::mem::take(&mut self.plan)).project(columns)?.build()?;
+                Ok(Transformed::yes(Expr::Column(Column::from_name(name))))
+            }
+            _ => Ok(Transformed::no(part)),
+        };
+        expr.transform_up(replace).data()
+    }
+
+    fn new_column(&mut self, what: &str) -> String {
+        self.added += 1;
+        format!("__{what}_{}", self.added)
+    }
+}

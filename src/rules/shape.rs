@@ -1,0 +1,59 @@
+//! `COLUMNS`, which is judged from the schema alone.
+
+use arrow::datatypes::{DataType, Fields};
+use datafusion::common::Result;
+use datafusion::sql::sqlparser::ast::{self, ExactNumberInfo, Ident};
+
+use super::Bind;
+use crate::error::{Explained, did_you_mean};
+use crate::sources::is_error_column;
+use crate::types::sql_name;
+
+/// What is wrong with the table's columns, one entry for each.
+pub fn problems(
+    wanted: &[(Ident, Option<ast::DataType>)],
+    only: bool,
+    fields: &Fields,
+    binder: &dyn Bind,
+) -> Result<Vec<String>> {
+    let (mut problems, mut is_wanted) = (Vec::new(), vec![false; fields.len()]);
+    for (name, stated) in wanted {
+        let in_any_case = || {
+            fields.iter().position(|field| {
+                name.quote_style.is_none() && field.name().to_lowercase() == name.value.to_lowercase()
+            })
+        };
+        let Some(place) = fields.find(&name.value).map(|(place, _)| place).or_else(in_any_case) else {
+            let near = did_you_mean(&name.value, fields.iter().map(|field| field.name()));
+            problems.push(format!(
+                "{} is absent{}",
+                name.value,
+                near.map_or(String::new(), |near| format!(" ({near})"))
+            ));
+            continue;
+        };
+        is_wanted[place] = true;
+        let found = fields[place].data_type();
+        if let Some(stated) = stated
+            && !is_of_type(found, stated, binder).at(name.span)?
+        {
+            problems.push(format!("{} is {}, not {stated}", name.value, sql_name(found)));
+        }
+    }
+    let others = fields
+        .iter()
+        .zip(is_wanted)
+        .filter(|(field, is_wanted)| only && !is_wanted && !is_error_column(field));
+    problems.extend(others.map(|(field, _)| format!("{} is not among the columns", field.name())));
+    Ok(problems)
+}
+
+/// Types are the same if their SQL names are, so encodings and time units do not matter.
+fn is_of_type(found: &DataType, stated: &ast::DataType, binder: &dyn Bind) -> Result<bool> {
+    Ok(match stated {
+        ast::DataType::Decimal(ExactNumberInfo::None) | ast::DataType::Numeric(ExactNumberInfo::None) => {
+            found.is_decimal()
+        }
+        _ => sql_name(found) == sql_name(&binder.data_type(stated)?),
+    })
+}

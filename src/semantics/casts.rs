@@ -1,0 +1,67 @@
+//! Casts, written and implied, that keep the value people expect.
+
+use arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::DFSchema;
+use datafusion::functions::datetime::expr_fn::to_local_time;
+use datafusion::functions::math::expr_fn::round;
+use datafusion::logical_expr::{Expr, ExprSchemable, cast};
+
+use super::functions::at_time_zone;
+
+/// The functions whose result is one of their arguments.
+const CHOOSERS: [&str; 6] = ["coalesce", "nvl", "nullif", "greatest", "least", "make_array"];
+
+pub fn rewrite(mut expr: Expr, schema: &DFSchema) -> Expr {
+    match &mut expr {
+        Expr::Cast(to) => prepare(&mut to.expr, to.field.data_type(), schema),
+        Expr::TryCast(to) => prepare(&mut to.expr, to.field.data_type(), schema),
+        Expr::Case(case) => {
+            let results = case.when_then_expr.iter_mut().map(|(_, then)| then).chain(&mut case.else_expr);
+            keep_floats(results.map(Box::as_mut).collect(), schema);
+        }
+        Expr::ScalarFunction(call) if CHOOSERS.contains(&call.name()) => {
+            keep_floats(call.args.iter_mut().collect(), schema)
+        }
+        _ => {}
+    }
+    expr
+}
+
+/// Changes the value that is about to be cast.
+fn prepare(value: &mut Expr, to: &DataType, schema: &DFSchema) {
+    let Ok(from) = value.get_type(schema) else { return };
+    let change: &dyn Fn(Expr) -> Expr = match (&from, to) {
+        // 1.9 becomes 2, not 1.
+        (from, to)
+            if to.is_integer() && (from.is_floating() || matches!(from, DataType::Decimal128(_, 1..))) =>
+        {
+            &|value| round(vec![value])
+        }
+        // Dropping the zone keeps the clock time there, as a cast to a date does.
+        (DataType::Timestamp(_, Some(_)), DataType::Timestamp(_, None)) => {
+            &|value| to_local_time(vec![value])
+        }
+        (DataType::Timestamp(_, None), DataType::Timestamp(_, Some(zone)))
+            if !zone.starts_with(['+', '-']) =>
+        {
+            &|value| at_time_zone().call(vec![value, datafusion::prelude::lit(zone.as_ref())])
+        }
+        // A number is seconds since 1970, whatever the unit.
+        (from, DataType::Timestamp(TimeUnit::Microsecond, zone)) if from.is_integer() => {
+            &|value| cast(value, DataType::Timestamp(TimeUnit::Second, zone.clone()))
+        }
+        _ => return,
+    };
+    *value = change(std::mem::take(value));
+}
+
+/// Where floats and decimals are alternatives, DataFusion would round the floats, and fail on NaN.
+fn keep_floats(alternatives: Vec<&mut Expr>, schema: &DFSchema) {
+    let has_type =
+        |expr: &Expr, test: fn(&DataType) -> bool| expr.get_type(schema).is_ok_and(|found| test(&found));
+    if alternatives.iter().any(|expr| has_type(expr, DataType::is_floating) && expr.as_literal().is_none()) {
+        for decimal in alternatives.into_iter().filter(|expr| has_type(expr, DataType::is_decimal)) {
+            *decimal = cast(std::mem::take(decimal), DataType::Float64);
+        }
+    }
+}

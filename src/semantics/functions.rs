@@ -1,0 +1,161 @@
+//! The small functions that the rewrites put into plans.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
+use arrow::compute::kernels::zip::zip;
+use arrow::compute::{cast, is_null};
+use arrow::datatypes::{DataType, Field, FieldRef, Int64Type, TimeUnit};
+use datafusion::common::{Result, internal_err, plan_err};
+use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
+
+use super::UTC;
+
+pub const AT_TIME_ZONE: &str = "at_time_zone";
+
+/// `x AT TIME ZONE zone`: the same instant in that zone, or the instant at which its clocks show `x`.
+pub fn at_time_zone() -> ScalarUDF {
+    Function::new(Kind::AtTimeZone, 2)
+}
+
+/// Microseconds as nanoseconds. Times out of their range go to its ends, so they still compare rightly.
+pub fn saturating_nanos(micros: Expr) -> Expr {
+    Function::new(Kind::SaturatingNanos, 1).call(vec![micros])
+}
+
+/// Gives an aggregate's input a type in which its result cannot wrap or be cut short.
+pub fn widen_input(aggregate: &str, arguments: &mut [Expr]) {
+    let kind = match aggregate {
+        "sum" => Kind::ForSum,
+        "avg" | "median" | "percentile_cont" => Kind::ForAverage,
+        "approx_distinct" => Kind::ForDistinct,
+        _ => return,
+    };
+    if let Some(first) = arguments.first_mut() {
+        *first = Function::new(kind, 1).call(vec![std::mem::take(first)]);
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+enum Kind {
+    AtTimeZone,
+    SaturatingNanos,
+    ForSum,
+    ForAverage,
+    ForDistinct,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Function {
+    kind: Kind,
+    signature: Signature,
+}
+
+impl Function {
+    #[expect(clippy::new_ret_no_self, reason = "it is only ever used wrapped")]
+    fn new(kind: Kind, arguments: usize) -> ScalarUDF {
+        Self { kind, signature: Signature::any(arguments, Volatility::Immutable) }.into()
+    }
+
+    /// The result's type, for the kinds that are only a cast.
+    fn cast_type(&self, input: &DataType) -> Option<DataType> {
+        Some(match (self.kind, input) {
+            (Kind::AtTimeZone | Kind::SaturatingNanos, _) => return None,
+            (Kind::ForSum, DataType::Boolean) => DataType::Int32,
+            (Kind::ForSum, DataType::Int64 | DataType::UInt64) => DataType::Decimal128(20, 0),
+            (Kind::ForSum, DataType::Decimal128(digits @ 29.., scale)) => {
+                DataType::Decimal256(*digits + 10, *scale)
+            }
+            (Kind::ForAverage, DataType::Boolean) => DataType::Float64,
+            (Kind::ForAverage, _) if input.is_decimal() => DataType::Float64,
+            (Kind::ForDistinct, _) if input.is_floating() => DataType::Utf8View,
+            _ => input.clone(),
+        })
+    }
+}
+
+impl ScalarUDFImpl for Function {
+    fn name(&self) -> &str {
+        match self.kind {
+            Kind::AtTimeZone => AT_TIME_ZONE,
+            Kind::SaturatingNanos => "saturating_nanos",
+            _ => "widened",
+        }
+    }
+
+    fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
+        let names: Vec<String> =
+            arguments.iter().map(|argument| argument.schema_name().to_string()).collect();
+        Ok(if self.kind == Kind::AtTimeZone { names.join(" AT TIME ZONE ") } else { names.concat() })
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        internal_err!("the type comes from return_field_from_args")
+    }
+
+    fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
+        let input = call.arg_fields[0].data_type();
+        let (unit, zone) = match input {
+            DataType::Timestamp(unit, zone) => (*unit, zone.clone()),
+            _ => (TimeUnit::Microsecond, None),
+        };
+        let data_type = match (self.cast_type(input), call.scalar_arguments) {
+            (Some(wide), _) => wide,
+            (None, [_]) => DataType::Timestamp(TimeUnit::Nanosecond, zone),
+            (None, [_, Some(zone)]) if let Some(Some(zone)) = zone.try_as_str() => {
+                DataType::Timestamp(unit, Some(zone.into()))
+            }
+            _ => return plan_err!("AT TIME ZONE takes the name of a zone, in quotes"),
+        };
+        Ok(Arc::new(Field::new(self.name(), data_type, true)))
+    }
+
+    fn simplify(&self, mut arguments: Vec<Expr>, context: &SimplifyContext) -> Result<ExprSimplifyResult> {
+        let input = context.get_data_type(&arguments[0])?;
+        Ok(match self.cast_type(&input) {
+            Some(wide) if wide == input => ExprSimplifyResult::Simplified(arguments.remove(0)),
+            _ => ExprSimplifyResult::Original(arguments),
+        })
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let wanted = call.return_field.data_type();
+        let input = || call.args[0].to_array(call.number_rows);
+        Ok(ColumnarValue::Array(match (self.kind, wanted) {
+            (Kind::SaturatingNanos, _) => {
+                with_units(&input()?, wanted, |micros| micros.saturating_mul(1000))?
+            }
+            (Kind::AtTimeZone, DataType::Timestamp(unit, _)) => in_zone(&input()?, *unit, wanted)?,
+            _ => return call.args[0].cast_to(wanted, None),
+        }))
+    }
+}
+
+/// Changes the units of timestamps, and calls the result `data_type`.
+fn with_units(times: &ArrayRef, data_type: &DataType, change: impl Fn(i64) -> i64) -> Result<ArrayRef> {
+    let units: Int64Array = cast(times, &DataType::Int64)?.as_primitive::<Int64Type>().unary(change);
+    Ok(cast(&units, data_type)?)
+}
+
+fn in_zone(times: &ArrayRef, unit: TimeUnit, zoned: &DataType) -> Result<ArrayRef> {
+    if matches!(times.data_type(), DataType::Timestamp(_, Some(_))) {
+        return Ok(cast(&cast(times, &DataType::Timestamp(unit, Some(UTC.into())))?, zoned)?);
+    }
+    let naive = DataType::Timestamp(unit, None);
+    let times = ColumnarValue::Array(Arc::clone(times)).cast_to(&naive, None)?.into_array(times.len())?;
+    let placed = cast(&times, zoned)?;
+    if placed.null_count() == times.null_count() {
+        return Ok(placed);
+    }
+    // A time that the clocks skipped or showed twice takes the offset of the day before.
+    let day = 86_400 * [1, 1_000, 1_000_000, 1_000_000_000][unit as usize];
+    let day_before = cast(&with_units(&times, &naive, |units| units.saturating_sub(day))?, zoned)?;
+    Ok(zip(&is_null(&placed)?, &with_units(&day_before, zoned, |units| units.saturating_add(day))?, &placed)?)
+}

@@ -1,0 +1,101 @@
+//! What expressions mean, where DataFusion as it comes would give a wrong or surprising value.
+//!
+//! Rules that change an expression's type apply as SQL is planned ([`Planner`]); the others in one
+//! pass over the plan, before DataFusion's own coercion ([`Rewrite`]).
+
+mod arithmetic;
+mod casts;
+mod comparison;
+mod functions;
+mod patterns;
+mod strict;
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{DFSchema, Result};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::planner::{
+    ExprPlanner, PlannerResult, RawAggregateExpr, RawBinaryExpr, RawWindowExpr, TypePlanner,
+};
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
+use datafusion::optimizer::AnalyzerRule;
+use datafusion::sql::sqlparser::ast::{self, BinaryOperator, TimezoneInfo};
+
+pub use comparison::common_type;
+pub use functions::{AT_TIME_ZONE, at_time_zone};
+pub use strict::{strict, strict_value};
+
+/// The session's time zone. Nothing depends on the machine's.
+pub const UTC: &str = "+00:00";
+
+#[derive(Debug)]
+pub struct Planner;
+
+impl ExprPlanner for Planner {
+    fn plan_binary_op(&self, raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
+        let operator = match raw.op {
+            BinaryOperator::Plus => Operator::Plus,
+            BinaryOperator::Minus => Operator::Minus,
+            BinaryOperator::Multiply => Operator::Multiply,
+            BinaryOperator::Divide => Operator::Divide,
+            BinaryOperator::Modulo => Operator::Modulo,
+            _ => return Ok(PlannerResult::Original(raw)),
+        };
+        Ok(PlannerResult::Planned(arithmetic::plan(raw.left, operator, raw.right, schema)))
+    }
+
+    fn plan_aggregate(&self, mut raw: RawAggregateExpr) -> Result<PlannerResult<RawAggregateExpr>> {
+        functions::widen_input(raw.func.name(), &mut raw.args);
+        Ok(PlannerResult::Original(raw))
+    }
+
+    fn plan_window(&self, mut raw: RawWindowExpr) -> Result<PlannerResult<RawWindowExpr>> {
+        functions::widen_input(raw.func_def.name(), &mut raw.args);
+        Ok(PlannerResult::Original(raw))
+    }
+}
+
+impl TypePlanner for Planner {
+    /// Microseconds reach the year 9999, where nanoseconds end in 2262.
+    fn plan_type_field(&self, sql_type: &ast::DataType) -> Result<Option<FieldRef>> {
+        let zone = match sql_type {
+            ast::DataType::Timestamp(None, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => Some(UTC.into()),
+            ast::DataType::Timestamp(None, _) | ast::DataType::Datetime(None) => None,
+            _ => return Ok(None),
+        };
+        Ok(Some(Arc::new(Field::new("", DataType::Timestamp(TimeUnit::Microsecond, zone), true))))
+    }
+}
+
+#[derive(Debug)]
+pub struct Rewrite;
+
+impl AnalyzerRule for Rewrite {
+    fn name(&self) -> &str {
+        "assay_semantics"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        plan.transform_up_with_subqueries(|plan| {
+            let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
+            plan.map_expressions(|expr| {
+                let name = names.save(&expr);
+                Ok(rewrite(expr, &schema)?.update_data(|expr| name.restore(expr)))
+            })?
+            .map_data(LogicalPlan::recompute_schema)
+        })
+        .data()
+    }
+}
+
+pub fn rewrite(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    expr.transform_up(|expr| {
+        let expr = comparison::align(expr, schema, comparison::Text::Convert).0;
+        let expr = casts::rewrite(patterns::rewrite(expr)?, schema);
+        Ok(Transformed::yes(arithmetic::rewrite(expr, schema)))
+    })
+}

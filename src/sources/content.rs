@@ -1,0 +1,219 @@
+//! The bytes of a file, which can be read at any place.
+//!
+//! What can only be read from the start (a pipe, a compressed or re-encoded file) is first copied
+//! into the statement's workspace, which holds it in memory or on disk.
+
+use std::fs::{File, Metadata};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
+
+use arrow::buffer::Buffer;
+use assay_udfs::counting::Block;
+use datafusion::common::{Result, exec_err};
+
+use crate::job::{Job, lock};
+
+const BLOCK_BYTES: usize = 4 << 20;
+
+#[derive(Debug, Clone)]
+pub struct Content {
+    name: Arc<str>,
+    len: u64,
+    place: Place,
+}
+
+#[derive(Debug, Clone)]
+enum Place {
+    File { path: PathBuf, modified: Option<SystemTime> },
+    Blocks(Arc<[Block]>),
+}
+
+/// Standard input, kept so that several statements can read it.
+#[derive(Debug, Default)]
+pub struct StandardInput(Mutex<Option<Content>>);
+
+impl StandardInput {
+    pub(super) fn content(&self, job: &Job) -> Result<Content> {
+        let mut kept = lock(&self.0);
+        match &*kept {
+            Some(content) => Ok(content.clone()),
+            None => Ok(kept.insert(Content::copied("standard input", io::stdin().lock(), job)?).clone()),
+        }
+    }
+}
+
+impl Content {
+    pub fn of_file(path: &Path, metadata: &Metadata, job: &Job) -> Result<Self> {
+        let name = path.to_string_lossy();
+        if !metadata.is_file() {
+            return Self::copied(&name, File::open(path)?, job);
+        }
+        let place = Place::File { path: path.into(), modified: metadata.modified().ok() };
+        Ok(Self { name: name.into(), len: metadata.len(), place })
+    }
+
+    pub fn copied(name: &str, mut input: impl Read, job: &Job) -> Result<Self> {
+        let mut writer = ContentWriter::new(job);
+        io::copy(&mut input, &mut writer)?;
+        writer.finish(name)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    pub fn open(&self) -> Result<Reader> {
+        let handle = match &self.place {
+            Place::Blocks(blocks) => Handle::Blocks(Arc::clone(blocks)),
+            Place::File { path, modified } => {
+                let file = File::open(path)?;
+                let now = file.metadata()?;
+                if now.len() != self.len || now.modified().ok() != *modified {
+                    return exec_err!("the file changed while it was being read");
+                }
+                Handle::File(Arc::new(Mutex::new(file)))
+            }
+        };
+        Ok(Reader { handle, position: 0, len: self.len })
+    }
+
+    /// The bytes of `range` that exist.
+    pub fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        Ok(self.open()?.read_range(range)?)
+    }
+
+    /// The content without gzip or zstd compression.
+    pub fn decompressed(&self, job: &Job) -> Result<Self> {
+        match self.read(0..4)?[..] {
+            [0x1F, 0x8B, ..] => {
+                Self::copied(&self.name, flate2::read::MultiGzDecoder::new(self.open()?), job)
+            }
+            [0x28, 0xB5, 0x2F, 0xFD] => Self::copied(&self.name, zstd::Decoder::new(self.open()?)?, job),
+            _ => Ok(self.clone()),
+        }
+    }
+}
+
+/// Collects bytes into a [`Content`].
+pub struct ContentWriter<'a> {
+    job: &'a Job,
+    blocks: Vec<Block>,
+    pending: Vec<u8>,
+}
+
+impl<'a> ContentWriter<'a> {
+    pub fn new(job: &'a Job) -> Self {
+        Self { job, blocks: Vec::new(), pending: Vec::new() }
+    }
+
+    pub fn finish(mut self, name: &str) -> Result<Content> {
+        let len = (self.blocks.len() * BLOCK_BYTES + self.pending.len()) as u64;
+        self.keep_pending()?;
+        Ok(Content { name: name.into(), len, place: Place::Blocks(self.blocks.into()) })
+    }
+
+    fn keep_pending(&mut self) -> Result<()> {
+        self.job.workspace.check_running()?;
+        self.blocks.push(self.job.workspace.keep(Buffer::from(&self.pending[..]))?);
+        self.pending.clear();
+        Ok(())
+    }
+}
+
+impl io::Write for ContentWriter<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let taken = bytes.len().min(BLOCK_BYTES - self.pending.len());
+        self.pending.extend_from_slice(&bytes[..taken]);
+        if self.pending.len() == BLOCK_BYTES {
+            self.keep_pending().map_err(|error| io::Error::other(crate::Error::from(error)))?;
+        }
+        Ok(taken)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// An open [`Content`]. A clone shares the handle, and has a position of its own.
+#[derive(Clone)]
+pub struct Reader {
+    handle: Handle,
+    position: u64,
+    len: u64,
+}
+
+#[derive(Clone)]
+enum Handle {
+    File(Arc<Mutex<File>>),
+    Blocks(Arc<[Block]>),
+}
+
+impl Reader {
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    pub fn at(&self, position: u64) -> Self {
+        Self { position, ..self.clone() }
+    }
+
+    /// The bytes of `range` that exist.
+    pub fn read_range(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
+        let wanted = range.end.min(self.len).saturating_sub(range.start);
+        let mut bytes = Vec::with_capacity(wanted as usize);
+        match &self.handle {
+            // Straight from the file, which spares filling the buffer with zeros first.
+            Handle::File(file) => {
+                let mut file = lock(file);
+                file.seek(SeekFrom::Start(range.start))?;
+                (&mut *file).take(wanted).read_to_end(&mut bytes)?
+            }
+            Handle::Blocks(_) => self.at(range.start).take(wanted).read_to_end(&mut bytes)?,
+        };
+        if bytes.len() as u64 == wanted { Ok(bytes) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+    }
+}
+
+impl Read for Reader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let wanted = (buffer.len() as u64).min(self.len.saturating_sub(self.position)) as usize;
+        let read = match &self.handle {
+            _ if wanted == 0 => 0,
+            Handle::File(file) => {
+                let mut file = lock(file);
+                file.seek(SeekFrom::Start(self.position))?;
+                file.read(&mut buffer[..wanted])?
+            }
+            Handle::Blocks(blocks) => {
+                let (block, start) =
+                    (self.position as usize / BLOCK_BYTES, self.position as usize % BLOCK_BYTES);
+                let bytes =
+                    blocks[block].read(start..(start + wanted).min(BLOCK_BYTES)).map_err(io::Error::other)?;
+                buffer[..bytes.len()].copy_from_slice(&bytes);
+                bytes.len()
+            }
+        };
+        self.position += read as u64;
+        Ok(read)
+    }
+}
+
+impl Seek for Reader {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::End(offset) => self.len.checked_add_signed(offset),
+            SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
+        };
+        self.position = position.ok_or_else(|| io::Error::other("the file is too short"))?;
+        Ok(self.position)
+    }
+}

@@ -1,0 +1,245 @@
+//! Finds the data files that a path, a glob or a folder stands for.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
+use percent_encoding::percent_decode_str;
+use walkdir::WalkDir;
+
+use super::content::Content;
+use super::{Format, StandardInput, in_file};
+use crate::error::{Explained, did_you_mean};
+use crate::job::Job;
+
+const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
+/// The ends of files that are still being written, or that only describe others.
+const NOT_DATA: [&str; 10] = [
+    ".tmp",
+    ".temp",
+    ".part",
+    ".partial",
+    ".inprogress",
+    ".crdownload",
+    ".crc",
+    "._copying_",
+    "_$folder$",
+    "~",
+];
+
+#[derive(Debug)]
+pub struct Listed {
+    pub content: Content,
+    /// The `key=value` folders above it.
+    pub partition: Vec<(String, Option<String>)>,
+}
+
+struct Found {
+    path: PathBuf,
+    /// The part of the path below the folder that was named, if one was.
+    below: Option<PathBuf>,
+}
+
+/// The files in the order of their paths, and the format that they share.
+pub fn list(
+    paths: &[String],
+    stated: Option<Format>,
+    stdin: &StandardInput,
+    job: &Job,
+) -> Result<(Format, Vec<Listed>)> {
+    if paths == ["-"] {
+        let content = stdin.content(job)?;
+        return settle_format(vec![(stated, Listed { content, partition: Vec::new() })], job);
+    }
+    let (mut files, mut left_out) = (Vec::new(), Vec::new());
+    for path in paths {
+        let before = files.len();
+        for found in find(path)? {
+            let by_name = Format::by_extension(&found.path);
+            let is_named = found.below.is_none() || Path::new(path).extension() == found.path.extension();
+            if !is_named && !is_wanted(&found.path, by_name, stated) {
+                left_out.push(found.path);
+                continue;
+            }
+            let content = fs::metadata(&found.path)
+                .map_err(DataFusionError::from)
+                .and_then(|metadata| Content::of_file(&found.path, &metadata, job));
+            let content = content.map_err(|error| in_file(&found.path.to_string_lossy(), error))?;
+            files.push((
+                stated.or(by_name),
+                Listed { content, partition: found.below.as_deref().map_or(Vec::new(), partition) },
+            ));
+        }
+        if files.len() == before {
+            return plan_err!("there are no {} files in '{path}'", stated.map_or("data", Format::name));
+        }
+    }
+    if let Some(first) = left_out.first() {
+        job.notice(format!(
+            "left out {} file(s) of other formats, such as '{}'",
+            left_out.len(),
+            first.display()
+        ));
+    }
+    settle_format(files, job)
+}
+
+/// Whether a file that nobody named belongs to its folder's table.
+fn is_wanted(path: &Path, by_name: Option<Format>, stated: Option<Format>) -> bool {
+    match (by_name, Format::extension(path)) {
+        (Some(format), _) => stated.is_none_or(|stated| stated == format),
+        // Writers leave parts with no extension, or with only a number after the dot.
+        (None, Some(extension))
+            if extension.contains(|character: char| character.is_ascii_digit())
+                && extension != "md5"
+                && !extension.starts_with("sha") =>
+        {
+            true
+        }
+        (None, Some(extension)) => {
+            stated == Some(Format::Csv) && matches!(extension.as_str(), "txt" | "dat" | "tbl")
+        }
+        (None, None) => !path.file_name().is_some_and(|name| {
+            ["README", "LICENSE", "manifest"].iter().any(|known| name.eq_ignore_ascii_case(known))
+        }),
+    }
+}
+
+fn settle_format(files: Vec<(Option<Format>, Listed)>, job: &Job) -> Result<(Format, Vec<Listed>)> {
+    let mut first: Option<(Format, String)> = None;
+    let mut listed = Vec::with_capacity(files.len());
+    for (format, mut file) in files {
+        let name = file.content.name().to_owned();
+        let format = match format {
+            None if file.content.len() > 0 => {
+                file.content = file.content.decompressed(job).map_err(|error| in_file(&name, error))?;
+                Some(Format::by_content(&file.content.read(0..256)?))
+            }
+            known => known,
+        };
+        match (format, &first) {
+            (Some(format), None) => first = Some((format, name)),
+            (Some(format), Some((other, other_name))) if format != *other => {
+                let help = format!("name one format with a glob, or with read_{}()", other.name());
+                return plan_err!("'{other_name}' is {} but '{name}' is {}", other.name(), format.name())
+                    .help(Some(help));
+            }
+            _ => {}
+        }
+        listed.push(file);
+    }
+    Ok((first.map_or(Format::Csv, |(format, _)| format), listed))
+}
+
+fn find(typed: &str) -> Result<Vec<Found>> {
+    let path = Path::new(typed.strip_prefix("file://").unwrap_or(typed));
+    // A file that exists is never a pattern, whatever is in its name.
+    match fs::metadata(path) {
+        Ok(metadata) if metadata.is_dir() => walk(path, path),
+        Ok(_) => Ok(vec![Found { path: path.into(), below: None }]),
+        Err(_) if path.to_string_lossy().contains("://") => {
+            plan_err!("cannot read '{typed}': only local files are supported")
+        }
+        Err(_) if is_pattern(typed) => expand(path),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+            plan_err!("there is no file or folder '{typed}'").help(near_path(path))
+        }
+        Err(error) => Err(in_file(typed, error.into())),
+    }
+}
+
+fn is_pattern(text: &str) -> bool {
+    text.contains(['*', '?', '['])
+}
+
+fn near_path(path: &Path) -> Option<String> {
+    let folder = path.parent()?;
+    let entries = fs::read_dir(if folder.as_os_str().is_empty() { Path::new(".") } else { folder }).ok()?;
+    let names: Vec<String> =
+        entries.flatten().take(10_000).map(|entry| entry.file_name().to_string_lossy().into()).collect();
+    did_you_mean(&path.file_name()?.to_string_lossy(), names)
+}
+
+fn expand(pattern: &Path) -> Result<Vec<Found>> {
+    let is_root = |folder: &&Path| folder.is_dir() || !is_pattern(&folder.to_string_lossy());
+    let root = pattern.ancestors().find(is_root).unwrap_or(Path::new(""));
+    refuse_table_format(root)?;
+    let rest = pattern.strip_prefix(root).unwrap_or(pattern);
+    let escaped = Path::new(&glob::Pattern::escape(&root.to_string_lossy())).join(rest);
+    let matches = glob::glob(&escaped.to_string_lossy()).map_err(|error| {
+        plan_datafusion_err!("'{}' is not a valid pattern: {}", pattern.display(), error.msg)
+    })?;
+    // Hidden names match only a pattern that asks for them.
+    let wants_hidden = rest.iter().any(|name| name.to_string_lossy().starts_with(['_', '.']));
+    let (root, mut found) = (root.strip_prefix(".").unwrap_or(root), Vec::new());
+    for path in matches {
+        let path = path.map_err(|error| plan_datafusion_err!("{error}"))?;
+        let path = path.strip_prefix(".").unwrap_or(&path);
+        let below = path.strip_prefix(root).unwrap_or(path);
+        if !wants_hidden && below.iter().any(|name| is_hidden(&name.to_string_lossy())) {
+            continue;
+        }
+        if path.is_dir() {
+            found.extend(walk(path, root)?);
+        } else {
+            found.push(Found { below: Some(below.into()), path: path.into() });
+        }
+    }
+    found.sort_by(|a, b| a.path.cmp(&b.path));
+    found.dedup_by(|a, b| a.path == b.path);
+    if found.is_empty() { plan_err!("no file matches '{}'", pattern.display()) } else { Ok(found) }
+}
+
+fn walk(folder: &Path, root: &Path) -> Result<Vec<Found>> {
+    let mut found = Vec::new();
+    let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+    for entry in
+        entries.filter_entry(|entry| entry.depth() == 0 || !is_hidden(&entry.file_name().to_string_lossy()))
+    {
+        let entry =
+            entry.map_err(|error| plan_datafusion_err!("cannot list '{}': {error}", folder.display()))?;
+        if entry.file_type().is_dir() {
+            refuse_table_format(entry.path())?;
+        } else if entry.file_type().is_file() {
+            let below = entry.path().strip_prefix(root).unwrap_or(entry.path()).into();
+            found.push(Found { path: entry.into_path(), below: Some(below) });
+        }
+    }
+    Ok(found)
+}
+
+fn is_hidden(name: &str) -> bool {
+    let lower = name.to_lowercase();
+    name.starts_with('.')
+        || name.starts_with("~$")
+        || name.starts_with('_') && !name.contains('=')
+        || NOT_DATA.iter().any(|end| lower.ends_with(end))
+}
+
+/// Such a folder also holds rows that were deleted, so its files are not its table.
+fn refuse_table_format(folder: &Path) -> Result<()> {
+    let is_iceberg = || {
+        let mut files = fs::read_dir(folder.join("metadata")).into_iter().flatten().flatten();
+        files.any(|file| file.file_name().to_string_lossy().ends_with(".metadata.json"))
+    };
+    let format = match () {
+        () if folder.join("_delta_log").is_dir() => "a Delta",
+        () if folder.join(".hoodie").is_dir() => "a Hudi",
+        () if is_iceberg() => "an Iceberg",
+        () => return Ok(()),
+    };
+    plan_err!(
+        "'{}' is {format} table, which assay cannot read; its files alone would give wrong rows",
+        folder.display()
+    )
+}
+
+fn partition(below: &Path) -> Vec<(String, Option<String>)> {
+    let decode =
+        |text: &str| percent_decode_str(text).decode_utf8().map_or_else(|_| text.into(), String::from);
+    let key_and_value = |folder: &std::ffi::OsStr| {
+        let (key, value) = folder.to_str()?.split_once('=').filter(|(key, _)| !key.is_empty())?;
+        Some((decode(key), (value != NULL_PARTITION).then(|| decode(value))))
+    };
+    below.parent().into_iter().flatten().filter_map(key_and_value).collect()
+}

@@ -1,0 +1,103 @@
+//! Files, globs and folders as tables.
+//!
+//! `listing` finds the files; a format opens each as a [`DataFile`] that is read in pieces;
+//! `table` joins them by column name; `scan` reads the pieces in parallel.
+
+mod content;
+mod format;
+mod ipc;
+mod listing;
+mod options;
+mod parquet;
+mod pruning;
+mod scan;
+mod table;
+mod text;
+mod widen;
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::Fields;
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
+use rayon::prelude::*;
+
+pub use content::StandardInput;
+pub use format::Format;
+pub use options::ReadOptions;
+pub use scan::FileScanExec;
+pub use table::FileTable;
+pub use text::{ERROR_COLUMN, is_error_column};
+
+use crate::error::Error;
+use crate::job::{Job, without_panic};
+use content::Content;
+
+/// The rows in a batch, at most.
+const BATCH_ROWS: usize = 8192;
+
+/// Opens the files that `paths` name as one table. Text formats are read through, for their types.
+pub fn open(paths: &[String], options: &ReadOptions, stdin: &StandardInput, job: &Job) -> Result<FileTable> {
+    let (format, listed) = listing::list(paths, options.format, stdin, job)?;
+    let contents: Vec<Content> = listed.iter().map(|file| file.content.clone()).collect();
+    let files = match format {
+        Format::Parquet => {
+            each_file(&contents, |content| Ok(Arc::new(parquet::ParquetFile::open(content)?) as _))?
+        }
+        Format::Arrow => each_file(&contents, |content| Ok(Arc::new(ipc::ArrowFile::open(content)?) as _))?,
+        Format::Csv | Format::Xlsx => text::csv::open(&contents, format, options, job)?,
+        Format::Json => text::json::open(&contents, options, job)?,
+    };
+    FileTable::new(paths.join(", "), format, listed, files, options.origin, job)
+}
+
+type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
+/// One opened file, made of pieces that can be read independently.
+trait DataFile: Debug + Send + Sync {
+    fn fields(&self) -> &Fields;
+
+    fn pieces(&self) -> usize;
+
+    /// The rows of a piece, if they are known without reading it.
+    fn rows(&self, piece: usize) -> Option<u64>;
+
+    /// About how many bytes reading those columns of a piece takes.
+    fn bytes(&self, piece: usize, columns: &[usize]) -> u64;
+
+    /// `columns` are places in [`DataFile::fields`], in rising order.
+    fn read(self: Arc<Self>, piece: usize, columns: &[usize]) -> Result<Batches>;
+
+    /// For each piece, bounds on a column's values that are safe to skip pieces by.
+    fn bounds(&self, _column: usize) -> Option<Bounds> {
+        None
+    }
+}
+
+struct Bounds {
+    least: ArrayRef,
+    greatest: ArrayRef,
+}
+
+/// Works on every file in parallel. The error is that of the first bad file, and names it.
+fn each_file<T: Send>(contents: &[Content], work: impl Fn(&Content) -> Result<T> + Sync) -> Result<Vec<T>> {
+    let named =
+        |content: &Content| without_panic(|| work(content)).map_err(|error| in_file(content.name(), error));
+    contents.par_iter().map(named).collect::<Vec<_>>().into_iter().collect()
+}
+
+fn in_file(name: &str, error: DataFusionError) -> DataFusionError {
+    exec_datafusion_err!("cannot read '{name}': {}", Error::from(error))
+}
+
+fn in_batches(rows: Result<RecordBatch>) -> Batches {
+    match rows {
+        Ok(rows) => Box::new(
+            (0..rows.num_rows())
+                .step_by(BATCH_ROWS)
+                .map(move |start| Ok(rows.slice(start, BATCH_ROWS.min(rows.num_rows() - start)))),
+        ),
+        Err(error) => Box::new([Err(error)].into_iter()),
+    }
+}

@@ -1,0 +1,144 @@
+//! SQL text to statements: standard SQL, and ours around it.
+
+mod statement;
+mod suite;
+mod table;
+mod tokens;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::common::{DataFusionError, Result};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer, TokenizerError};
+
+pub(crate) use statement::{Command, Copy, Run, Suites};
+pub(crate) use suite::{Check, Rule, Suite};
+pub(crate) use table::{Table, select_all};
+pub(crate) use tokens::{DISTINCT_OPERATORS, Variables};
+
+use crate::error::{Error, Explained, Source};
+use crate::limits;
+
+/// One statement of a script, not yet parsed: variables are filled in when it runs.
+#[derive(Debug, Clone)]
+pub struct Statement {
+    pub(crate) source: Arc<Source>,
+    tokens: Result<Vec<TokenWithSpan>, Arc<TokenizerError>>,
+}
+
+impl Statement {
+    /// The statements of a script. `name` is what errors call it, such as its path.
+    ///
+    /// This cannot fail: a mistake is reported when the statement that has it runs.
+    pub fn split(sql: &str, name: Option<&str>) -> Vec<Self> {
+        let source = Arc::new(Source {
+            name: name.map(String::from),
+            text: sql.trim_start_matches('\u{FEFF}').into(),
+        });
+        let mut tokens = Vec::new();
+        let failure =
+            Tokenizer::new(&GenericDialect, &source.text).tokenize_with_location_into_buf(&mut tokens).err();
+        let mut statements: Vec<_> =
+            tokens.split(|token| token.token == Token::SemiColon).map(|tokens| Ok(tokens.to_vec())).collect();
+        if let (Some(failure), Some(last)) = (failure, statements.last_mut()) {
+            *last = Err(Arc::new(failure));
+        }
+        statements
+            .retain(|tokens| tokens.as_ref().map_or(true, |tokens| !tokens.iter().all(tokens::is_space)));
+        statements.into_iter().map(|tokens| Self { source: Arc::clone(&source), tokens }).collect()
+    }
+
+    /// Whether the text ends with a semicolon that is outside any quote or comment.
+    pub fn is_complete(sql: &str) -> bool {
+        let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location();
+        tokens.is_ok_and(|tokens| {
+            tokens
+                .iter()
+                .rfind(|token| !tokens::is_space(token))
+                .is_none_or(|last| last.token == Token::SemiColon)
+        })
+    }
+
+    /// Whether this is a `RUN`.
+    pub fn is_run(&self) -> bool {
+        self.starts_with(&["RUN"])
+    }
+
+    /// Whether it gives a table of rows, as far as its first word tells.
+    pub fn has_rows(&self) -> bool {
+        !self.starts_with(&["CREATE", "DROP", "SET", "COPY", "INSERT", "UPDATE", "DELETE"])
+    }
+
+    /// Checks the syntax, and does nothing else.
+    pub fn check_syntax(&self) -> Result<(), Error> {
+        self.parse(&HashMap::new()).map(drop).map_err(|error| self.place(&error))
+    }
+
+    pub(crate) fn place(&self, error: &DataFusionError) -> Error {
+        // An error with no place of its own, in a script of several statements, points at its statement.
+        let first = self.words().next().filter(|_| self.source.name.is_some());
+        Error::placed(
+            error,
+            &self.source,
+            first.and_then(|first| datafusion::common::Span::try_from_sqlparser_span(first.span)),
+        )
+    }
+
+    pub(crate) fn parse(&self, variables: &Variables) -> Result<Command> {
+        let tokens = self.tokens.as_ref().map_err(|error| ParserError::TokenizerError(error.to_string()))?;
+        let end = self.words().next_back().map_or(Span::empty(), |last| last.span);
+        let tokens = tokens::prepare(tokens, variables)?;
+        let mut parser = Parser::new(&GenericDialect)
+            .with_recursion_limit(2 * limits::SQL_NESTING)
+            .with_tokens_with_locations(tokens);
+        // The parser has no place for the end of its input.
+        statement::parse(&mut parser, &self.source).at(end)
+    }
+
+    fn words(&self) -> impl DoubleEndedIterator<Item = &TokenWithSpan> {
+        self.tokens.iter().flatten().filter(|token| !tokens::is_space(token))
+    }
+
+    fn starts_with(&self, words: &[&str]) -> bool {
+        self.words().next().is_some_and(|first| words.iter().any(|word| tokens::is_word(&first.token, word)))
+    }
+}
+
+/// Our words are not the parser's keywords, so they are matched by their spelling.
+trait Words {
+    /// Takes the words, separated by spaces, if they all come next.
+    fn take(&mut self, words: &str) -> bool;
+
+    fn require(&mut self, words: &str) -> Result<(), ParserError>;
+
+    fn in_parentheses<T>(
+        &mut self,
+        inside: impl FnOnce(&mut Self) -> Result<T, ParserError>,
+    ) -> Result<T, ParserError>;
+}
+
+impl Words for Parser<'_> {
+    fn take(&mut self, words: &str) -> bool {
+        let come_next = words
+            .split(' ')
+            .enumerate()
+            .all(|(ahead, word)| tokens::is_word(&self.peek_nth_token_ref(ahead).token, word));
+        words.split(' ').filter(|_| come_next).for_each(|_| self.advance_token());
+        come_next
+    }
+
+    fn require(&mut self, words: &str) -> Result<(), ParserError> {
+        if self.take(words) { Ok(()) } else { self.expected(words, self.peek_token()) }
+    }
+
+    fn in_parentheses<T>(
+        &mut self,
+        inside: impl FnOnce(&mut Self) -> Result<T, ParserError>,
+    ) -> Result<T, ParserError> {
+        self.expect_token(&Token::LParen)?;
+        let value = inside(self)?;
+        self.expect_token(&Token::RParen).map(|_| value)
+    }
+}

@@ -1,0 +1,135 @@
+//! Our statements. Any other goes to the standard parser.
+
+use std::sync::Arc;
+
+use datafusion::common::{Result, plan_err};
+use datafusion::sql::sqlparser::ast::{self, Expr, Ident};
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Token;
+
+use super::tokens::is_word;
+use super::{Suite, Table, Words};
+use crate::error::{Explained, Source, did_you_mean};
+
+const FIRST_WORDS: [&str; 14] = [
+    "SELECT", "FROM", "WITH", "VALUES", "CREATE", "DROP", "RUN", "EXPLAIN", "DESCRIBE", "SHOW", "COPY",
+    "SET", "INSERT", "DELETE",
+];
+
+#[derive(Debug)]
+pub enum Command {
+    Sql(Box<ast::Statement>),
+    CreateSuite { suite: Box<Suite>, replace: bool },
+    DropSuite { name: Ident, if_exists: bool },
+    Run(Run),
+    ExplainRun(Run),
+    Copy(Copy),
+    Describe(Box<Table>),
+    ShowTables,
+    ShowSuites,
+    SetPlaceholders(Box<Expr>),
+}
+
+#[derive(Debug)]
+pub enum Suites {
+    All,
+    Named(Vec<Ident>),
+}
+
+#[derive(Debug)]
+pub struct Run {
+    pub suites: Suites,
+    /// In place of each suite's own table.
+    pub on: Option<Box<Table>>,
+}
+
+#[derive(Debug)]
+pub struct Copy {
+    pub table: Box<Table>,
+    pub path: String,
+    /// If the extension is not to decide it.
+    pub format: Option<Ident>,
+}
+
+pub fn parse(parser: &mut Parser, source: &Arc<Source>) -> Result<Command> {
+    let first = parser.peek_token();
+    if parser.take("CREATE EXTERNAL") {
+        let help = "files are tables as they are: CREATE VIEW name AS FROM 'path'".into();
+        return plan_err!("there are no external tables").at(first.span).help(Some(help));
+    }
+    let near_word = match &first.token {
+        Token::Word(word) if !FIRST_WORDS.iter().any(|known| is_word(&first.token, known)) => {
+            did_you_mean(&word.value, FIRST_WORDS)
+        }
+        _ => None,
+    };
+    let command = command(parser, source).map_err(Into::into).help(near_word)?;
+    match parser.peek_token() {
+        end if end.token == Token::EOF => Ok(command),
+        extra => Ok(parser.expected("the end of the statement", extra)?),
+    }
+}
+
+fn command(parser: &mut Parser, source: &Arc<Source>) -> Result<Command, ParserError> {
+    let replace = parser.take("CREATE OR REPLACE SUITE");
+    Ok(if replace || parser.take("CREATE SUITE") {
+        Command::CreateSuite { suite: Box::new(Suite::parse(parser, source)?), replace }
+    } else if parser.take("DROP SUITE") {
+        Command::DropSuite { if_exists: parser.take("IF EXISTS"), name: parser.parse_identifier()? }
+    } else if parser.take("RUN") {
+        Command::Run(run(parser)?)
+    } else if parser.take("EXPLAIN RUN") {
+        Command::ExplainRun(run(parser)?)
+    } else if parser.take("COPY") {
+        Command::Copy(copy(parser)?)
+    } else if parser.take("DESCRIBE") || parser.take("DESC") {
+        let is_query = ["SELECT", "FROM", "WITH", "VALUES"]
+            .iter()
+            .any(|word| is_word(&parser.peek_token_ref().token, word));
+        Command::Describe(Box::new(if is_query {
+            Table::of_query(parser.parse_query()?)
+        } else {
+            Table::parse(parser)?
+        }))
+    } else if parser.take("SHOW TABLES") {
+        Command::ShowTables
+    } else if parser.take("SHOW SUITES") {
+        Command::ShowSuites
+    } else if parser.take("SET PLACEHOLDERS") {
+        if !parser.take("TO") {
+            parser.expect_token(&Token::Eq)?;
+        }
+        Command::SetPlaceholders(Box::new(parser.parse_expr()?))
+    } else {
+        Command::Sql(Box::new(parser.parse_statement()?))
+    })
+}
+
+fn run(parser: &mut Parser) -> Result<Run, ParserError> {
+    let suites = if parser.take("ALL") {
+        Suites::All
+    } else {
+        Suites::Named(parser.parse_comma_separated(Parser::parse_identifier)?)
+    };
+    Ok(Run { suites, on: parser.take("ON").then(|| Table::parse(parser).map(Box::new)).transpose()? })
+}
+
+fn copy(parser: &mut Parser) -> Result<Copy, ParserError> {
+    let table = Box::new(Table::parse(parser)?);
+    parser.require("TO")?;
+    let path = parser.next_token();
+    let Token::SingleQuotedString(path) = path.token else {
+        return parser.expected("a path in single quotes", path);
+    };
+    let format = if parser.take("STORED AS") {
+        Some(parser.parse_identifier()?)
+    } else if parser.peek_token_ref().token == Token::LParen {
+        Some(
+            parser
+                .in_parentheses(|parser| parser.require("FORMAT").and_then(|()| parser.parse_identifier()))?,
+        )
+    } else {
+        None
+    };
+    Ok(Copy { table, path, format })
+}
