@@ -1,5 +1,7 @@
 //! Standard error: errors, notices and the progress bar. Also Ctrl-C.
 
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::io::{IsTerminal, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -26,10 +28,11 @@ fn say(line: &str) {
     let _ = writeln!(std::io::stderr(), "{line}");
 }
 
-#[derive(Clone)]
 pub struct Console {
     progress: Arc<Progress>,
     bar: ProgressBar,
+    /// A notice is given once, however many statements read the file.
+    noted: RefCell<HashSet<String>>,
 }
 
 impl Console {
@@ -38,14 +41,19 @@ impl Console {
         ProgressStyle::with_template("{spinner} {wide_bar} {percent:>3}% {msg}")
             .into_iter()
             .for_each(|style| bar.set_style(style));
-        Self { progress: Arc::clone(engine.progress()), bar }
+        Self { progress: Arc::clone(engine.progress()), bar, noted: RefCell::default() }
     }
 
     /// Takes the bar off the screen, and says what the engine has noted. Call it before printing.
     pub fn settle(&self) {
         self.bar.finish_and_clear();
         self.bar.set_draw_target(ProgressDrawTarget::hidden());
-        self.progress.take_notices().iter().for_each(|notice| self.aside(&format!("note: {notice}")));
+        let notices = self
+            .progress
+            .take_notices()
+            .into_iter()
+            .filter(|notice| self.noted.borrow_mut().insert(notice.clone()));
+        notices.for_each(|notice| self.aside(&format!("note: {notice}")));
     }
 
     pub fn aside(&self, text: &str) {

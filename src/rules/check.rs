@@ -3,6 +3,7 @@
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema, Result, ScalarValue, plan_datafusion_err, plan_err};
+use datafusion::logical_expr::expr::Exists;
 use datafusion::logical_expr::utils::{conjunction, find_aggregate_exprs};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, lit};
 use datafusion::sql::sqlparser::ast::{self, Spanned};
@@ -198,7 +199,9 @@ fn columns_of(expr: &Expr) -> Result<Vec<Column>> {
     let mut columns = indexmap::IndexSet::new();
     expr.apply(|part| {
         let outer = match part {
-            Expr::ScalarSubquery(subquery) => &subquery.outer_ref_columns[..],
+            Expr::ScalarSubquery(subquery) | Expr::Exists(Exists { subquery, .. }) => {
+                &subquery.outer_ref_columns[..]
+            }
             _ => &[],
         };
         for part in outer.iter().chain([part]) {

@@ -12,6 +12,7 @@ use super::measure::{Gauge, Measure, Measurement};
 use super::{Bind, Lookup};
 use crate::error::Error;
 use crate::plans::Plannable;
+use crate::semantics::is_subquery_test;
 use crate::sources::{ERROR_COLUMN, is_error_column};
 use crate::syntax::{Check, Rule, Suite};
 
@@ -140,15 +141,16 @@ impl Input {
 
     /// Replaces each subquery that depends on the row with a column, which DataFusion makes by a join.
     pub fn join_subqueries(&mut self, expr: Expr) -> Result<Expr> {
-        let replace = |part: Expr| match &part {
-            Expr::ScalarSubquery(subquery) if !subquery.outer_ref_columns.is_empty() => {
-                let (name, columns) = (self.new_column("subquery"), self.plan.schema().columns());
-                let columns = columns.into_iter().map(Expr::Column).chain([part.alias(&name)]);
-                self.plan =
-                    LogicalPlanBuilder::from(std::mem::take(&mut self.plan)).project(columns)?.build()?;
-                Ok(Transformed::yes(Expr::Column(Column::from_name(name))))
+        let replace = |part: Expr| {
+            let is_correlated =
+                matches!(&part, Expr::ScalarSubquery(rows) if !rows.outer_ref_columns.is_empty());
+            if !is_correlated && !is_subquery_test(&part) {
+                return Ok(Transformed::no(part));
             }
-            _ => Ok(Transformed::no(part)),
+            let (name, columns) = (self.new_column("subquery"), self.plan.schema().columns());
+            let columns = columns.into_iter().map(Expr::Column).chain([part.alias(&name)]);
+            self.plan = LogicalPlanBuilder::from(std::mem::take(&mut self.plan)).project(columns)?.build()?;
+            Ok(Transformed::yes(Expr::Column(Column::from_name(name))))
         };
         expr.transform_up(replace).data()
     }

@@ -4,7 +4,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::DFSchema;
 use datafusion::functions::datetime::expr_fn::to_local_time;
 use datafusion::functions::math::expr_fn::round;
-use datafusion::logical_expr::{Expr, ExprSchemable, cast};
+use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
 
 use super::functions::at_time_zone;
 
@@ -44,12 +44,13 @@ fn prepare(value: &mut Expr, to: &DataType, schema: &DFSchema) {
         (DataType::Timestamp(_, None), DataType::Timestamp(_, Some(zone)))
             if !zone.starts_with(['+', '-']) =>
         {
-            &|value| at_time_zone().call(vec![value, datafusion::prelude::lit(zone.as_ref())])
+            &|value| at_time_zone().call(vec![value, lit(zone.as_ref())])
         }
         // A number is seconds since 1970, whatever the unit.
         (from, DataType::Timestamp(TimeUnit::Microsecond, zone)) if from.is_integer() => {
             &|value| cast(value, DataType::Timestamp(TimeUnit::Second, zone.clone()))
         }
+        (_, DataType::Timestamp(..)) => &with_seconds,
         _ => return,
     };
     *value = change(std::mem::take(value));
@@ -63,5 +64,13 @@ fn keep_floats(alternatives: Vec<&mut Expr>, schema: &DFSchema) {
         for decimal in alternatives.into_iter().filter(|expr| has_type(expr, DataType::is_decimal)) {
             *decimal = cast(std::mem::take(decimal), DataType::Float64);
         }
+    }
+}
+
+/// Arrow cannot read the literal `'2024-01-31 09:30'`.
+pub fn with_seconds(value: Expr) -> Expr {
+    match value.as_literal().and_then(|literal| literal.try_as_str()?) {
+        Some(typed) if typed.len() == 16 && typed.as_bytes()[13] == b':' => lit(format!("{typed}:00")),
+        _ => value,
     }
 }

@@ -11,6 +11,7 @@ use datafusion::logical_expr::{
     Between, Expr, ExprSchemable, Operator, Volatility, binary_expr, cast, lit, try_cast,
 };
 
+use super::casts::with_seconds;
 use super::functions::saturating_nanos;
 
 /// Every whole number up to this is exact as a float.
@@ -137,7 +138,7 @@ fn align_text(operands: Vec<Expr>, types: &[DataType], text: Text) -> Vec<Expr> 
             cast(operand, DataType::Date32)
         }
         None if text == Text::TryToConvert => try_cast(operand, wanted.clone()),
-        _ => cast(operand, wanted.clone()),
+        _ => cast(with_seconds(operand), wanted.clone()),
     })
 }
 

@@ -6,6 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{cast, is_null};
 use arrow::datatypes::{DataType, Field, FieldRef, Int64Type, TimeUnit};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, internal_err, plan_err};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
@@ -32,11 +33,16 @@ pub fn widen_input(aggregate: &str, arguments: &mut [Expr]) {
         "sum" => Kind::ForSum,
         "avg" | "median" | "percentile_cont" => Kind::ForAverage,
         "approx_distinct" => Kind::ForDistinct,
+        _ if arguments.first().is_some_and(has_cast) => Kind::AsItIs,
         _ => return,
     };
     if let Some(first) = arguments.first_mut() {
         *first = Function::new(kind, 1).call(vec![std::mem::take(first)]);
     }
+}
+
+fn has_cast(expr: &Expr) -> bool {
+    expr.exists(|part| Ok(matches!(part, Expr::Cast(_) | Expr::TryCast(_)))).unwrap_or(false)
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -46,6 +52,7 @@ enum Kind {
     ForSum,
     ForAverage,
     ForDistinct,
+    AsItIs,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -87,8 +94,11 @@ impl ScalarUDFImpl for Function {
     }
 
     fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
-        let names: Vec<String> =
-            arguments.iter().map(|argument| argument.schema_name().to_string()).collect();
+        // DataFusion leaves casts out of names, and then takes `max(x)` and `max(x::DATE)` for one.
+        let name = |argument: &Expr| {
+            if has_cast(argument) { argument.to_string() } else { argument.schema_name().to_string() }
+        };
+        let names: Vec<String> = arguments.iter().map(name).collect();
         Ok(if self.kind == Kind::AtTimeZone { names.join(" AT TIME ZONE ") } else { names.concat() })
     }
 

@@ -9,13 +9,14 @@ mod comparison;
 mod functions;
 mod patterns;
 mod strict;
+mod subqueries;
 
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{DFSchema, Result};
+use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::planner::{
     ExprPlanner, PlannerResult, RawAggregateExpr, RawBinaryExpr, RawWindowExpr, TypePlanner,
@@ -28,6 +29,7 @@ use datafusion::sql::sqlparser::ast::{self, BinaryOperator, TimezoneInfo};
 pub use comparison::common_type;
 pub use functions::{AT_TIME_ZONE, at_time_zone};
 pub use strict::{strict, strict_value};
+pub use subqueries::is_test as is_subquery_test;
 
 /// The session's time zone. Nothing depends on the machine's.
 pub const UTC: &str = "+00:00";
@@ -65,6 +67,11 @@ impl TypePlanner for Planner {
         let zone = match sql_type {
             ast::DataType::Timestamp(None, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => Some(UTC.into()),
             ast::DataType::Timestamp(None, _) | ast::DataType::Datetime(None) => None,
+            ast::DataType::Varchar(Some(_)) | ast::DataType::Char(Some(_)) => {
+                return plan_err!(
+                    "the length in {sql_type} would not be enforced; write TEXT, and check length(x)"
+                );
+            }
             _ => return Ok(None),
         };
         Ok(Some(Arc::new(Field::new("", DataType::Timestamp(TimeUnit::Microsecond, zone), true))))
@@ -86,7 +93,7 @@ impl AnalyzerRule for Rewrite {
                 let name = names.save(&expr);
                 Ok(rewrite(expr, &schema)?.update_data(|expr| name.restore(expr)))
             })?
-            .map_data(LogicalPlan::recompute_schema)
+            .map_data(|plan| subqueries::replace_tests(plan.recompute_schema()?))
         })
         .data()
     }

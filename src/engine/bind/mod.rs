@@ -98,10 +98,8 @@ impl<'a> Binder<'a> {
             let mut known = self.open_tables(&mut syntax)?;
             known.add_columns(schema);
             known.match_names(&mut syntax);
-            let options = ParserOptions::new()
-                .with_enable_ident_normalization(false)
-                .with_collect_spans(true)
-                .with_support_varchar_with_length(false);
+            let options =
+                ParserOptions::new().with_enable_ident_normalization(false).with_collect_spans(true);
             loop {
                 match plan(&SqlToRel::new_with_options(self, options), syntax.clone()) {
                     Err(error) if known.match_unknown_column(&mut syntax, &error) => {}
@@ -124,9 +122,7 @@ impl Bind for Binder<'_> {
     }
 
     fn expr(&self, expr: &ast::Expr, schema: &DFSchema) -> Result<Expr> {
-        let mut expr = expr.clone();
-        repairs::replace_subquery_tests(&mut expr)?;
-        self.plan(expr, Some(schema), |planner, expr| {
+        self.plan(expr.clone(), Some(schema), |planner, expr| {
             planner.sql_to_expr(expr, schema, &mut PlannerContext::new())
         })
     }

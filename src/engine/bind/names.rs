@@ -9,9 +9,9 @@ use std::ops::ControlFlow;
 use arrow::datatypes::{DataType, Fields, SchemaRef};
 use datafusion::common::{DFSchema, DataFusionError, SchemaError};
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Expr, FunctionArguments, Ident, JoinConstraint, JoinOperator, ObjectName,
+    AccessExpr, ExcludeSelectItem, Expr, FunctionArguments, Ident, JoinConstraint, JoinOperator, ObjectName,
     ObjectNamePart, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, TableAlias, TableFactor,
-    VisitMut, VisitorMut,
+    Value, VisitMut, VisitorMut,
 };
 
 fn same_but_for_case(a: &str, b: &str) -> bool {
@@ -70,7 +70,7 @@ impl KnownNames {
         else {
             return false;
         };
-        let (place, mut is_changed) = (field.spans().first(), false);
+        let (place, mut is_changed) = (error.diagnostic().and_then(|about| about.span), false);
         if !self.tried.insert((spelling.clone(), place)) {
             return false;
         }
@@ -176,6 +176,25 @@ impl<R: FnMut(&mut Ident), H: Fn(&str) -> bool> VisitorMut for Uses<R, H> {
             Expr::Identifier(name) => (self.respell)(name),
             Expr::CompoundIdentifier(names) => names.iter_mut().for_each(&mut self.respell),
             _ => {}
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// In `f(x).a` or `x[1].a`, the planner takes the field's name only as a text.
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+        if let Expr::CompoundFieldAccess { root, access_chain } = expr {
+            let mut is_name = matches!(**root, Expr::Identifier(_));
+            for access in access_chain {
+                match access {
+                    AccessExpr::Dot(field) if !is_name => {
+                        if let Expr::Identifier(name) = field {
+                            *field = Expr::value(Value::SingleQuotedString(std::mem::take(&mut name.value)));
+                        }
+                    }
+                    AccessExpr::Dot(_) => {}
+                    AccessExpr::Subscript(_) => is_name = false,
+                }
+            }
         }
         ControlFlow::Continue(())
     }

@@ -6,10 +6,11 @@ use std::ops::ControlFlow;
 use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::sql::sqlparser::ast::{
     self, BinaryOperator, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArguments, Ident, Query, Select, SelectItem, SetExpr, TableFactor, Value, VisitMut, VisitorMut,
+    FunctionArguments, Ident, Query, Select, SelectItem, SetExpr, Value, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Tokenizer;
 
 use crate::error::{Explained, suggest};
 use crate::semantics::AT_TIME_ZONE;
@@ -32,7 +33,12 @@ impl VisitorMut for Repairs {
     type Break = DataFusionError;
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Self::Break> {
-        flow(replace_subquery_tests(&mut select.projection))
+        // `FROM t` by itself means all columns.
+        if select.projection.is_empty() && select.flavor == ast::SelectFlavor::FromFirstNoSelect {
+            (select.projection, select.flavor) =
+                (vec![SelectItem::Wildcard(Default::default())], ast::SelectFlavor::Standard);
+        }
+        ControlFlow::Continue(())
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
@@ -53,10 +59,10 @@ fn repaired(expr: &mut Expr) -> Result<Option<Expr>> {
             build(left.clone(), right.clone())
         }
         Expr::AtTimeZone { timestamp, time_zone } => {
-            fill(&format!("{AT_TIME_ZONE}(_0, _1)"), &[timestamp, time_zone], None)?
+            fill(&format!("{AT_TIME_ZONE}(_0, _1)"), &[timestamp, time_zone])?
         }
         Expr::Value(literal) if let Value::Number(typed, _) = &literal.value => match long_decimal(typed) {
-            Some(decimal) => fill(&decimal, &[], None)?,
+            Some(decimal) => fill(&decimal, &[])?,
             None => return Ok(None),
         },
         Expr::TypedString(ast::TypedString {
@@ -114,7 +120,7 @@ fn repaired_call(call: &mut Function) -> Result<Option<Expr>> {
                 places.join(" IS NOT NULL AND "),
                 places.join(", ")
             );
-            list.args = vec![plain(fill(&template, &values, None)?)];
+            list.args = vec![plain(fill(&template, &values)?)];
         }
         _ => {}
     }
@@ -153,89 +159,20 @@ fn repaired_call(call: &mut Function) -> Result<Option<Expr>> {
     Ok(None)
 }
 
-/// The planner has `EXISTS` and `IN (subquery)` only in a `WHERE`. Elsewhere they become counts.
-pub fn replace_subquery_tests(syntax: &mut impl VisitMut) -> Result<()> {
-    syntax.visit(&mut SubqueryTests { depth: 0 }).break_value().map_or(Ok(()), Err)
-}
-
-struct SubqueryTests {
-    /// How many subqueries down the visit is.
-    depth: usize,
-}
-
-impl VisitorMut for SubqueryTests {
-    type Break = DataFusionError;
-
-    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
-        self.depth += 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
-        self.depth -= 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
-        const IN: &str = "CASE WHEN (SELECT count(*) FROM _query AS __in(__value) WHERE __value = _0) > 0 THEN true \
-            WHEN (SELECT count(*) FROM _query AS __in(__value) WHERE __value IS NULL) > 0 THEN NULL \
-            WHEN _0 IS NULL AND (SELECT count(*) FROM _query AS __in(__value)) > 0 THEN NULL ELSE false END";
-        let not = |negated: &bool| if *negated { "NOT " } else { "" };
-        let replaced = match &*expr {
-            _ if self.depth > 0 => return ControlFlow::Continue(()),
-            Expr::Exists { subquery, negated } => fill(
-                &format!("({}(SELECT count(*) FROM _query AS __exists) > 0)", not(negated)),
-                &[],
-                Some(subquery),
-            ),
-            Expr::InSubquery { expr, subquery, negated } => {
-                fill(&format!("({}{IN})", not(negated)), &[expr], Some(subquery))
-            }
-            _ => return ControlFlow::Continue(()),
-        };
-        flow(replaced.map(|replaced| *expr = replaced))
-    }
-}
-
-/// Parses a template, and puts `values` in place of `_0`, `_1` and so on, and `query` in place of `_query`.
-fn fill(template: &str, values: &[&Expr], query: Option<&Query>) -> Result<Expr> {
-    struct Filler<'a>(&'a [&'a Expr], Option<&'a Query>);
-
-    impl VisitorMut for Filler<'_> {
-        type Break = ();
-
-        fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-            let place = if let Expr::Identifier(name) = expr {
-                name.value.strip_prefix('_').and_then(|place| place.parse::<usize>().ok())
-            } else {
-                None
-            };
-            place
-                .and_then(|place| self.0.get(place))
-                .into_iter()
-                .for_each(|value| *expr = Expr::Nested(Box::new((*value).clone())));
-            ControlFlow::Continue(())
-        }
-
-        fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<()> {
-            if let (TableFactor::Table { alias, .. }, Some(query)) = (&mut *factor, self.1) {
-                *factor = TableFactor::Derived {
-                    lateral: false,
-                    subquery: Box::new(query.clone()),
-                    alias: alias.take(),
-                    sample: None,
-                };
-            }
-            ControlFlow::Continue(())
-        }
-    }
-
+/// Parses a template, and puts `values` in place of `_0`, `_1` and so on.
+fn fill(template: &str, values: &[&Expr]) -> Result<Expr> {
     // Without places of its own, the template cannot mislead an error about where it is.
-    let tokens = datafusion::sql::sqlparser::tokenizer::Tokenizer::new(&GenericDialect, template)
-        .tokenize()
-        .map_err(|error| DataFusionError::External(error.into()))?;
+    let tokens = Tokenizer::new(&GenericDialect, template).tokenize().map_err(ParserError::from)?;
     let mut expr = Parser::new(&GenericDialect).with_tokens(tokens).parse_expr()?;
-    let _ = expr.visit(&mut Filler(values, query));
+    let _ = ast::visit_expressions_mut(&mut expr, |part| {
+        if let Expr::Identifier(name) = part
+            && let Some(value) =
+                name.value.strip_prefix('_').and_then(|place| values.get(place.parse::<usize>().ok()?))
+        {
+            *part = Expr::Nested(Box::new((*value).clone()));
+        }
+        ControlFlow::<()>::Continue(())
+    });
     Ok(expr)
 }
 
@@ -267,9 +204,14 @@ fn name_body_columns(body: &mut SetExpr) {
     for item in &mut select.projection {
         let SelectItem::UnnamedExpr(expr) = item else { continue };
         let written = expr.to_string();
-        let is_column = matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
+        let column = match expr {
+            Expr::Identifier(name) => Some(&*name),
+            Expr::CompoundIdentifier(names) => names.last(),
+            _ => None,
+        };
         // `unnest` of a struct is several columns.
-        if written.to_lowercase().starts_with("unnest(") || is_column && taken.insert(written.to_lowercase())
+        if written.to_lowercase().starts_with("unnest(")
+            || column.is_some_and(|name| taken.insert(name.value.to_lowercase()))
         {
             continue;
         }

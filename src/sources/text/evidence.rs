@@ -28,6 +28,8 @@ pub struct Rules {
     pub decimal: Option<u8>,
     /// Whether `2,5` can be a number with no option. Where commas separate cells, it may be a list.
     pub allows_decimal_comma: bool,
+    /// Whether the format itself tells numbers from text, as JSON does.
+    pub numbers_are_marked: bool,
 }
 
 impl Rules {
@@ -39,6 +41,7 @@ impl Rules {
             day_order: options.day_order,
             decimal: options.decimal,
             allows_decimal_comma: false,
+            numbers_are_marked: false,
         }
     }
 
@@ -59,7 +62,8 @@ impl Rules {
 struct Numbers {
     is_ruled_out: bool,
     has_fraction: bool,
-    is_grouped: bool,
+    /// Of those like `1E5`.
+    could_be_codes: u64,
     /// An exponent, an infinity or NaN.
     needs_float: bool,
     loses_in_float: bool,
@@ -71,7 +75,7 @@ impl Numbers {
     fn merge(&mut self, other: Self) {
         self.is_ruled_out |= other.is_ruled_out;
         self.has_fraction |= other.has_fraction;
-        self.is_grouped |= other.is_grouped;
+        self.could_be_codes += other.could_be_codes;
         self.needs_float |= other.needs_float;
         self.loses_in_float |= other.loses_in_float;
         self.whole_digits = self.whole_digits.max(other.whole_digits);
@@ -88,7 +92,7 @@ impl Numbers {
         Some(Self {
             is_ruled_out: false,
             has_fraction: numeral.fraction_digits.is_some(),
-            is_grouped: numeral.is_grouped,
+            could_be_codes: numeral.could_be_code.into(),
             needs_float: numeral.has_exponent,
             loses_in_float: !numeral.fits_float(cell, point),
             whole_digits: numeral.whole_digits,
@@ -306,11 +310,19 @@ impl Evidence {
             Some(Family::Text) => return (Reading::Text, self.odd_one_out()),
             Some(Family::Boolean) => Ok(Reading::Boolean),
             Some(Family::Moment) => self.moments.reading(rules.day_order),
+            Some(Family::Number) if self.could_be_codes() && !rules.numbers_are_marked => Ok(Reading::Text),
             Some(Family::Number) => {
                 self.point(rules, common_point).and_then(|at| self.numbers[at].reading(POINTS[at]))
             }
         };
         reading.map_or_else(|why| (Reading::Text, Some(why.into())), |reading| (reading, None))
+    }
+
+    /// `1E5` is a number only beside fractions, or as the odd one among many whole numbers.
+    fn could_be_codes(&self) -> bool {
+        let doubtful = self.numbers[0].could_be_codes;
+        doubtful * 20 > self.counts[Family::Number as usize]
+            && !self.numbers.iter().any(|numbers| numbers.has_fraction)
     }
 
     /// The place in [`POINTS`] of the column's decimal mark.

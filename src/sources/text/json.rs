@@ -24,7 +24,7 @@ const OPENING_BYTES: u64 = 64 << 10;
 
 pub fn open(contents: &[Content], options: &ReadOptions, job: &Job) -> Result<Vec<Arc<dyn DataFile>>> {
     let mut rules = Rules::new(options);
-    rules.decimal = Some(b'.');
+    (rules.decimal, rules.numbers_are_marked) = (Some(b'.'), true);
     let mut surveys =
         each_file(contents, |content| survey(decode(content, options.encoding, job)?, &rules, job))?;
     let mut shape = Shape::default();

@@ -92,7 +92,7 @@ impl Shape {
                     self.scalars.add_word(string, rules);
                 }
             }
-            _ => self.scalars.add(&as_cell(raw(json, next, text)?), rules),
+            _ => self.scalars.add(raw(json, next, text)?, rules),
         }
         Ok(())
     }
@@ -155,17 +155,6 @@ impl Shape {
     }
 }
 
-/// In a cell, `1E5` may be a code; in JSON it is surely a number, so it gets the sign that says so.
-#[inline]
-fn as_cell(number: &str) -> std::borrow::Cow<'_, str> {
-    match number.bytes().position(|byte| byte | 0x20 == b'e') {
-        Some(at) if number.as_bytes().get(at + 1).is_some_and(u8::is_ascii_digit) => {
-            format!("{}e+{}", &number[..at], &number[at + 1..]).into()
-        }
-        _ => number.into(),
-    }
-}
-
 #[derive(Debug, Clone)]
 pub enum Plan {
     Scalar(Reading),
@@ -192,7 +181,7 @@ pub fn fields(members: &Keyed<Plan>) -> Fields {
 }
 
 pub enum Builder<'a> {
-    Scalar(Column<'a>, bool),
+    Scalar(Column<'a>),
     List {
         item: FieldRef,
         items: Box<Builder<'a>>,
@@ -211,9 +200,7 @@ impl<'a> Builder<'a> {
     pub fn new(plan: &Plan, rules: &'a Rules, rows: usize) -> Self {
         let nulls = NullBufferBuilder::new(rows);
         match plan {
-            Plan::Scalar(reading) => {
-                Self::Scalar(Column::new(*reading, rules, rows), *reading == Reading::Text)
-            }
+            Plan::Scalar(reading) => Self::Scalar(Column::new(*reading, rules, rows)),
             Plan::List(items) => Self::List {
                 item: items.as_item(),
                 items: Box::new(Self::new(items, rules, rows)),
@@ -232,10 +219,9 @@ impl<'a> Builder<'a> {
 
     pub fn push(&mut self, json: &mut Jiter, next: Peek, text: &str) -> Result<()> {
         match (&mut *self, next) {
-            (Self::Scalar(column, _), Peek::String) => column.push(Some(json.known_str().map_err(changed)?)),
-            (Self::Scalar(column, is_text), _) if next != Peek::Null => {
-                let raw = raw(json, next, text).map_err(changed)?;
-                column.push(Some(&if *is_text { raw.into() } else { as_cell(raw) }))
+            (Self::Scalar(column), Peek::String) => column.push(Some(json.known_str().map_err(changed)?)),
+            (Self::Scalar(column), _) if next != Peek::Null => {
+                column.push(Some(raw(json, next, text).map_err(changed)?))
             }
             (Self::List { items, lengths, nulls, .. }, Peek::Array) => {
                 let (mut next, mut length) = (json.known_array().map_err(changed)?, 0);
@@ -273,7 +259,7 @@ impl<'a> Builder<'a> {
 
     fn push_null(&mut self) -> Result<()> {
         match self {
-            Self::Scalar(column, _) => column.push(None)?,
+            Self::Scalar(column) => column.push(None)?,
             Self::List { lengths, nulls, .. } => {
                 lengths.push(0);
                 nulls.append_null();
@@ -285,7 +271,7 @@ impl<'a> Builder<'a> {
 
     pub fn finish(self) -> Result<ArrayRef> {
         Ok(match self {
-            Self::Scalar(column, _) => column.finish()?,
+            Self::Scalar(column) => column.finish()?,
             Self::List { item, items, lengths, mut nulls } => Arc::new(ListArray::try_new(
                 item,
                 OffsetBuffer::from_lengths(lengths),

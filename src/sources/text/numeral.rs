@@ -33,6 +33,8 @@ pub struct Numeral {
     /// `None` with no decimal mark.
     pub fraction_digits: Option<usize>,
     pub has_exponent: bool,
+    /// It has an exponent, but neither a decimal mark nor a sign there, like `1E5`.
+    pub could_be_code: bool,
     pub is_grouped: bool,
     /// Whether the standard library reads the text as it is.
     is_standard: bool,
@@ -67,18 +69,26 @@ impl Numeral {
             run(rest)
         });
         let has_exponent = matches!(rest.first(), Some(b'e' | b'E'));
+        let mut could_be_code = false;
         if has_exponent {
             let is_signed = matches!(rest.get(1), Some(b'+' | b'-'));
             *rest = &rest[1 + usize::from(is_signed)..];
-            // With neither a mark nor a sign, as in `1E5`, it may well be a code.
-            (run(rest) > 0 && (is_signed || fraction_digits.is_some())).then_some(())?;
+            (run(rest) > 0).then_some(())?;
+            could_be_code = !is_signed && fraction_digits.is_none();
         }
         let is_grouped = whole_digits > leading;
         let is_standard = point == b'.' && !is_grouped && text.len() - unsigned.len() < 2;
         let is_number = rest.is_empty()
             && fraction_digits.unwrap_or(whole_digits) > 0
             && !(starts_with_zero && whole_digits > 1);
-        is_number.then_some(Self { whole_digits, fraction_digits, has_exponent, is_grouped, is_standard })
+        is_number.then_some(Self {
+            whole_digits,
+            fraction_digits,
+            has_exponent,
+            could_be_code,
+            is_grouped,
+            is_standard,
+        })
     }
 
     pub fn is_integer(&self) -> bool {

@@ -89,7 +89,10 @@ impl Layout {
             match next_line(&sample.as_bytes()[skipped..]) {
                 Some(length) => skipped += length,
                 None if is_last => {
-                    return Err(Stop::Fault(sample.len(), "the file ends before the lines to skip do".into()));
+                    return Err(Stop::Fault(
+                        sample.len(),
+                        "the file ends before the lines to skip do".into(),
+                    ));
                 }
                 None => return Err(Stop::Unfinished(0)),
             }

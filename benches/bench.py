@@ -1,0 +1,155 @@
+"""Runs assay, DuckDB and Polars in turn on each case, checks that they agree, and prints ratios.
+
+assay's time is its whole process. A peer's is the job alone, without Python's start and imports.
+"""
+
+import argparse
+import json
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).parent
+PEERS = ["duckdb", "polars"]
+
+Answer = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    megabytes: float
+    stdout: str
+    stderr: str
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    assay: list[str]
+    # The job and, after the peer and the folder, any table: see peers.py.
+    peer: list[str]
+    # Names the figures on which assay's rows and a peer's answer differ.
+    differences: Callable[[list[Answer], Answer], Iterator[str]]
+
+
+def run(command: list[str]) -> Run:
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+        started = time.perf_counter()
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=out, stderr=errors)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        process.returncode = os.waitstatus_to_exitcode(status)
+        out.seek(0)
+        errors.seek(0)
+        # 1 says that checks failed or tables differ, as they are meant to here.
+        if process.returncode not in (0, 1) or "Traceback" in (stderr := errors.read()):
+            errors.seek(0)
+            sys.exit(f"{' '.join(command)} ended with {process.returncode}:\n{errors.read()}")
+        kilobytes = usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1)
+        return Run(seconds, kilobytes * 1024 / 1e6, out.read(), stderr)
+
+
+def same(ours: object, theirs: object) -> bool:
+    """Whether two figures agree, though one may be a number's or a time's spelling."""
+    if str(ours).replace("T", " ") == str(theirs).replace("T", " "):
+        return True
+    try:
+        return math.isclose(float(str(ours)), float(str(theirs)), rel_tol=1e-9)
+    except ValueError:
+        return False
+
+
+def profile_differences(rows: list[Answer], peer: Answer) -> Iterator[str]:
+    ours = {row["column_name"]: row for row in rows}
+    if list(ours) != list(peer):
+        yield f"the columns: {list(ours)} against {list(peer)}"
+        return
+    for column, figures in peer.items():
+        row = ours[column]
+        patterns = row["top_patterns"]
+        row = row | {"top_pattern": patterns[0]["value"] if patterns else None}
+        for metric, theirs in figures.items():
+            # A peer may keep as text a column that assay types, which leaves these two empty.
+            is_typed = row["data_type"] != "TEXT" and "top_pattern" in figures
+            if is_typed and row[metric] is None:
+                continue
+            if not same(row[metric], theirs):
+                yield f"{column}.{metric}: {row[metric]!r} against {theirs!r}"
+
+
+def check_differences(rows: list[Answer], peer: Answer) -> Iterator[str]:
+    ours = {row["check_name"]: row["metric"] for row in rows}
+    for name in ours.keys() | peer.keys():
+        if not same(ours.get(name), peer.get(name)):
+            yield f"{name}: {ours.get(name)} against {peer.get(name)}"
+
+
+def cases(data: Path) -> list[Case]:
+    tables = ["lineitem.parquet", "people.parquet", "wide.parquet", "people.csv"]
+    profiles = [
+        Case(f"profile {table}", ["profile", str(data / table)], ["profile", table], profile_differences)
+        for table in tables
+    ]
+    checks = ["run", str(HERE / "lineitem.sql"), "--var", f"data={data}"]
+    return [*profiles, Case("40 checks on lineitem", checks, ["checks"], check_differences)]
+
+
+def measure(case: Case, assay: str, data: Path, rounds: int) -> tuple[str, list[str]]:
+    """The case's row of the table, and any disagreements. Each time is the best of the rounds."""
+    runs: dict[str, list[Run]] = {name: [] for name in ["assay", *PEERS]}
+    for _ in range(rounds):
+        runs["assay"].append(run([assay, *case.assay, "--format", "jsonl"]))
+        for peer in PEERS:
+            job, *table = case.peer
+            whole = run([sys.executable, str(HERE / "peers.py"), job, peer, str(data), *table])
+            runs[peer].append(Run(float(whole.stderr.split()[-1]), whole.megabytes, whole.stdout, ""))
+    rows = [json.loads(line) for line in runs["assay"][0].stdout.splitlines()]
+    disagreements = [
+        f"{case.name}, {peer}: {difference}"
+        for peer in PEERS
+        for difference in case.differences(rows, json.loads(runs[peer][0].stdout))
+    ]
+    best = {name: min(one.seconds for one in each) for name, each in runs.items()}
+    cells = [f"{best[name]:.2f} s, {max(one.megabytes for one in each):,.0f} MB" for name, each in runs.items()]
+    ratio = min(best[peer] for peer in PEERS) / best["assay"]
+    return f"| {case.name} | {' | '.join(cells)} | {ratio:.1f} |", disagreements
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--assay", required=True, help="the release binary")
+    parser.add_argument("--data", type=Path, required=True, help="where to keep the data")
+    parser.add_argument("--scale", default="1.0")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("only", nargs="*", metavar="CASE", help="run the cases whose names contain one of these")
+    args = parser.parse_args()
+
+    data = args.data.resolve() / f"scale-{args.scale}"
+    if not (data / "complete").exists():
+        subprocess.run([sys.executable, HERE / "make_data.py", data, "--scale", args.scale], check=True)
+        (data / "complete").touch()
+
+    print("| Case | assay | DuckDB | Polars | Times as fast as the faster |\n|---|---|---|---|---|", flush=True)
+    disagreements = []
+    for case in cases(data):
+        if not args.only or any(word in case.name for word in args.only):
+            row, found = measure(case, args.assay, data, args.rounds)
+            print(row, flush=True)
+            disagreements += found
+    start = min(run([args.assay, "-c", "SELECT 1"]).seconds for _ in range(20))
+    print(f"\nassay -c 'SELECT 1': {start * 1000:.0f} ms")
+    if disagreements:
+        sys.exit("The answers differ:\n" + "\n".join(disagreements))
+    print("The answers agree.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,105 @@
+//! `EXISTS` and `IN (subquery)` anywhere in a select list or an aggregate.
+//!
+//! DataFusion has them only in a `WHERE`, where under an `OR` it plans a join that marks each row.
+//! That join is borrowed here, and the test becomes its mark.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{Column, DFSchema, ExprSchema, Result, ScalarValue, not_impl_err};
+use datafusion::logical_expr::expr::{Exists, InSubquery};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder, exists, lit, when};
+use datafusion::optimizer::decorrelate_predicate_subquery::DecorrelatePredicateSubquery;
+use datafusion::optimizer::{OptimizerContext, OptimizerRule};
+
+pub fn is_test(expr: &Expr) -> bool {
+    matches!(expr, Expr::Exists(_) | Expr::InSubquery(_))
+}
+
+pub fn replace_tests(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let has_test = |expr: &Expr| expr.exists(|part| Ok(is_test(part))).unwrap_or(false);
+    let input = match &plan {
+        LogicalPlan::Projection(node) if node.expr.iter().any(has_test) => &node.input,
+        LogicalPlan::Aggregate(node) if node.aggr_expr.iter().chain(&node.group_expr).any(has_test) => {
+            &node.input
+        }
+        _ => return Ok(plan),
+    };
+    let (mut marks, names) = (Marks(input.as_ref().clone()), NamePreserver::new(&plan));
+    let replace = |expr: Expr| {
+        let name = names.save(&expr);
+        Ok(name.restore(expr.transform_up(|part| marks.replace(part).map(Transformed::yes)).data()?))
+    };
+    let exprs = plan.expressions().into_iter().map(replace).collect::<Result<_>>()?;
+    plan.with_new_exprs(exprs, vec![marks.0])
+}
+
+/// An input, with the marks added to it so far.
+struct Marks(LogicalPlan);
+
+impl Marks {
+    fn replace(&mut self, expr: Expr) -> Result<Expr> {
+        let (test, negated) = match expr {
+            Expr::Exists(Exists { subquery, negated }) => {
+                (self.mark(Arc::unwrap_or_clone(subquery.subquery))?, negated)
+            }
+            Expr::InSubquery(InSubquery { expr, subquery, negated }) => {
+                (self.is_in(*expr, &subquery.subquery)?, negated)
+            }
+            other => return Ok(other),
+        };
+        Ok(if negated { !test } else { test })
+    }
+
+    fn is_in(&mut self, value: Expr, rows: &LogicalPlan) -> Result<Expr> {
+        const ITEM: &str = "__item";
+        let rows = LogicalPlanBuilder::from(rows.clone())
+            .project([Expr::Column(rows.schema().qualified_field(0).into()).alias(ITEM)])?;
+        let item = || Expr::Column(Column::from_name(ITEM));
+        let is_equal =
+            super::rewrite(item().eq(as_outer(value.clone(), self.0.schema())?), rows.schema())?.data;
+        let found = self.mark(rows.clone().filter(is_equal)?.build()?)?;
+        let has_null = self.mark(rows.clone().filter(item().is_null())?.build()?)?;
+        let is_unknown = has_null.or(value.is_null().and(self.mark(rows.build()?)?));
+        when(found, lit(true)).when(is_unknown, lit(ScalarValue::Boolean(None))).otherwise(lit(false))
+    }
+
+    /// Whether `rows` has any, for each row of the input.
+    fn mark(&mut self, rows: LogicalPlan) -> Result<Expr> {
+        // Where the rows are the same for all, one stands for them, and no join is needed.
+        if rows.all_out_ref_exprs().is_empty() {
+            let any = LogicalPlanBuilder::from(rows).limit(0, Some(1))?.project([lit(true)])?.build()?;
+            return Ok(datafusion::logical_expr::scalar_subquery(Arc::new(any)).is_true());
+        }
+        let columns = self.0.schema().columns();
+        let filtered = LogicalPlanBuilder::from(std::mem::take(&mut self.0))
+            .filter(exists(Arc::new(rows)).or(lit(true)))?
+            .build()?;
+        let rewritten = DecorrelatePredicateSubquery::new().rewrite(filtered, &OptimizerContext::new())?.data;
+        let is_join = |plan: &&LogicalPlan| matches!(plan, LogicalPlan::Join(join) if join.join_type == JoinType::LeftMark);
+        let Some(join) = std::iter::successors(Some(&rewritten), |plan| plan.inputs().first().copied())
+            .take(3)
+            .find(is_join)
+        else {
+            return not_impl_err!("a subquery that depends on the row in this way");
+        };
+        let (name, mark) =
+            (format!("__mark_{}", columns.len()), join.schema().qualified_field(columns.len()).into());
+        let columns = columns.into_iter().map(Expr::Column).chain([Expr::Column(mark).alias(&name)]);
+        self.0 = LogicalPlanBuilder::from(join.clone()).project(columns)?.build()?;
+        Ok(Expr::Column(Column::from_name(name)))
+    }
+}
+
+/// The expression as a subquery refers to it.
+fn as_outer(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    let outer = |part: Expr| match part {
+        Expr::Column(column) => Ok(Transformed::yes(Expr::OuterReferenceColumn(
+            Arc::clone(schema.field_from_column(&column)?),
+            column,
+        ))),
+        other => Ok(Transformed::no(other)),
+    };
+    expr.transform_up(outer).data()
+}
