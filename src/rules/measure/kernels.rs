@@ -14,17 +14,21 @@ use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::PhysicalExpr;
 
+use super::on_views::OnViews;
 use crate::plans::Compiler;
 
 type Physical = Arc<dyn PhysicalExpr>;
 
 pub fn compile(condition: &Expr, schema: &DFSchema, compiler: &Compiler) -> Result<Physical> {
     let condition = compiler.compile(condition, schema)?;
-    let faster = |part: Physical| match PerValue::of(&part, schema.as_arrow())? {
+    let on_views = |part: Physical| {
+        Ok(OnViews::of(&part, schema.as_arrow())?.map_or(Transformed::no(part), Transformed::yes))
+    };
+    let per_value = |part: Physical| match PerValue::of(&part, schema.as_arrow())? {
         Some(faster) => Ok(Transformed::new(Arc::new(faster) as Physical, true, TreeNodeRecursion::Jump)),
         None => Ok(Transformed::no(part)),
     };
-    condition.transform_down(faster).data()
+    condition.transform_up(on_views).data()?.transform_down(per_value).data()
 }
 
 /// A test of one text column, evaluated once for each different value where a batch has few.

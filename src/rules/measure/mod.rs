@@ -6,6 +6,7 @@
 mod aggregates;
 mod exec;
 mod kernels;
+mod on_views;
 mod reading;
 mod repeats;
 mod row_counts;

@@ -234,10 +234,11 @@ impl Evidence {
 
     #[inline]
     fn add_number(&mut self, cell: &str) -> bool {
-        if cell.len() <= 15 && short_integer(cell).is_some() {
-            self.numbers
-                .iter_mut()
-                .for_each(|numbers| numbers.whole_digits = numbers.whole_digits.max(cell.len()));
+        if let Some(integer) = short_integer(cell) {
+            for numbers in &mut self.numbers {
+                numbers.whole_digits = numbers.whole_digits.max(cell.len());
+                numbers.loses_in_float |= integer as f64 as i64 != integer;
+            }
             return true;
         }
         if non_finite(cell).is_some() {

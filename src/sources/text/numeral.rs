@@ -35,7 +35,6 @@ pub struct Numeral {
     pub has_exponent: bool,
     /// It has an exponent, but neither a decimal mark nor a sign there, like `1E5`.
     pub could_be_code: bool,
-    pub is_grouped: bool,
     /// Whether the standard library reads the text as it is.
     is_standard: bool,
 }
@@ -81,14 +80,7 @@ impl Numeral {
         let is_number = rest.is_empty()
             && fraction_digits.unwrap_or(whole_digits) > 0
             && !(starts_with_zero && whole_digits > 1);
-        is_number.then_some(Self {
-            whole_digits,
-            fraction_digits,
-            has_exponent,
-            could_be_code,
-            is_grouped,
-            is_standard,
-        })
+        is_number.then_some(Self { whole_digits, fraction_digits, has_exponent, could_be_code, is_standard })
     }
 
     pub fn is_integer(&self) -> bool {

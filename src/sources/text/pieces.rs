@@ -17,7 +17,7 @@ pub const PIECE_BYTES: u64 = 1 << 20;
 /// Read past a piece's end, for the record that crosses it.
 const SLACK_BYTES: u64 = 16 << 10;
 /// The pieces surveyed at once, for each thread.
-const WAVE: usize = 32;
+const WAVE: usize = 16;
 
 #[derive(Debug, Clone)]
 pub struct Piece {

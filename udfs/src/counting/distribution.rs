@@ -69,12 +69,15 @@ impl Distribution {
     pub fn key_at(&self, rank: u64) -> Result<u64> {
         let after = self.stretches.partition_point(|stretch| stretch.rows_before <= rank);
         if let Some(stretch) = self.stretches[..after].last() {
-            let mut rows = stretch.rows_before;
-            for (key, count) in stretch.run.read_all()?.iter() {
-                rows += count;
-                if rank < rows {
-                    return Ok(key);
+            let (counted, mut left) = (stretch.run.read_all()?, rank - stretch.rows_before);
+            let place = match &counted.counts {
+                Some(counts) => {
+                    counts.iter().position(|&count| left.checked_sub(count).map(|rest| left = rest).is_none())
                 }
+                None => Some(left as usize),
+            };
+            if let Some(&key) = place.and_then(|place| counted.keys.get(place)) {
+                return Ok(key);
             }
         }
         internal_err!("rank {rank} is past the {} counted rows", self.rows)

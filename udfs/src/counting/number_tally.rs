@@ -49,8 +49,11 @@ impl KeyCounts {
     }
 
     fn from_keys(keys: &mut [u64]) -> Self {
-        let bounds = |(least, most): (u64, u64), &key: &u64| (least.min(key), most.max(key));
-        let (least, most) = keys.iter().fold((u64::MAX, 0), bounds);
+        // As signed numbers, which the processor can compare several at a time.
+        let signed = keys.iter().map(|&key| (key ^ 1 << 63) as i64);
+        let (least, most) =
+            signed.fold((i64::MAX, i64::MIN), |(least, most), key| (least.min(key), most.max(key)));
+        let (least, most) = (least as u64 ^ 1 << 63, most as u64 ^ 1 << 63);
         if most.wrapping_sub(least) >= 4 * keys.len() as u64 || keys.is_empty() {
             keys.sort_unstable();
             return Self::from_sorted(keys);
@@ -196,6 +199,9 @@ impl NumberTally {
 
     pub fn add_keys(&mut self, keys: &[u64]) -> Result<()> {
         self.buffer.extend_from_slice(keys);
+        if self.buffer.len() >= self.capacity && self.would_gain_from_more() {
+            self.capacity = self.largest_capacity;
+        }
         if self.buffer.len() >= self.capacity { self.seal() } else { Ok(()) }
     }
 
@@ -248,16 +254,19 @@ impl NumberTally {
             return Ok(());
         }
         let counted = KeyCounts::from_keys(&mut self.buffer);
-        // Rising keys gain nothing from a larger buffer: their runs do not overlap.
-        if counted.keys.len() > self.buffer.len() / 8 && !self.rises_past_last_run(&counted) {
-            self.capacity = self.largest_capacity;
-        }
         self.buffer.clear();
         self.add_counted(counted)
     }
 
-    fn rises_past_last_run(&self, counted: &KeyCounts) -> bool {
-        let last_mark = self.runs.last().and_then(|run| run.marks.last());
-        last_mark.is_none_or(|&mark| counted.keys[0] >= mark) && self.few.is_none()
+    /// Few keys make small runs, and rising keys make runs that do not overlap. Any others are
+    /// best sorted in as few runs as can be.
+    fn would_gain_from_more(&self) -> bool {
+        const SAMPLE: usize = 256;
+        if self.capacity == self.largest_capacity || self.buffer.is_sorted() {
+            return false;
+        }
+        let mut sample: Vec<u64> = self.buffer.iter().step_by(self.buffer.len() / SAMPLE).copied().collect();
+        sample.sort_unstable();
+        sample.windows(2).filter(|pair| pair[0] == pair[1]).count() < SAMPLE / 64
     }
 }

@@ -55,10 +55,9 @@ impl Moment {
     /// Whether the text is a date in either order.
     #[inline]
     pub fn is_date(text: &str) -> bool {
-        could_be_date(text.as_bytes())
-            && [DayOrder::DayFirst, DayOrder::MonthFirst]
-                .into_iter()
-                .any(|order| Self::read(text, order).is_some())
+        let has_day_or_month_first = || text.bytes().take(3).any(|byte| matches!(byte, b'/' | b'-'));
+        Self::read(text, DayOrder::DayFirst).is_some()
+            || has_day_or_month_first() && Self::read(text, DayOrder::MonthFirst).is_some()
     }
 
     /// The time since 1970-01-01 in UTC, in units of `unit` nanoseconds, if that fits.
@@ -70,17 +69,26 @@ impl Moment {
     }
 }
 
-/// Rules out most other text from its ends.
+/// Rules out most other text from its length, its start and its end.
 #[inline]
 fn could_be_date(text: &[u8]) -> bool {
-    let [first, .., last] = text else {
-        return false;
-    };
-    (8..=48).contains(&text.len())
-        && (last.is_ascii_digit()
-            || first.is_ascii_digit()
-            || text[text.len() - 4].is_ascii_digit()
-            || *last == b'C')
+    let is_mark = |byte: u8| matches!(byte, b'-' | b'/' | b'.' | b' ');
+    match *text {
+        _ if !(8..=48).contains(&text.len()) => false,
+        [b'0'..=b'9', second, third, fourth, fifth, ..] => {
+            is_mark(second) | is_mark(third) | (is_mark(fifth) & fourth.is_ascii_digit())
+        }
+        [.., last] => {
+            matches!(last, b'0'..=b'9' | b'M' | b'm' | b'Z' | b'z' | b'C' | b'T') && starts_like_a_month(text)
+        }
+        [] => false,
+    }
+}
+
+#[inline]
+fn starts_like_a_month(text: &[u8]) -> bool {
+    let start = text.first_chunk::<3>().map(|start| start.map(|byte| byte | 0x20));
+    start.is_some_and(|start| b"janfebmaraprmayjunjulaugsepoctnovdec".as_chunks().0.contains(&start))
 }
 
 fn read_date(text: &mut &str, order: DayOrder) -> Option<(Date, bool)> {
@@ -124,10 +132,7 @@ fn read_date(text: &mut &str, order: DayOrder) -> Option<(Date, bool)> {
 
 fn month_name(text: &mut &str) -> Option<u32> {
     static ENGLISH: LazyLock<Option<&Locale>> = LazyLock::new(|| Locale::named("en").ok());
-    const STARTS: [&[u8; 3]; 12] =
-        [b"jan", b"feb", b"mar", b"apr", b"may", b"jun", b"jul", b"aug", b"sep", b"oct", b"nov", b"dec"];
-    let start = text.as_bytes().first_chunk::<3>()?.map(|byte| byte | 0x20);
-    let english = ENGLISH.filter(|_| STARTS.contains(&&start))?;
+    let english = ENGLISH.filter(|_| starts_like_a_month(text.as_bytes()))?;
     english.long_months.take(text).or_else(|| english.short_months.take(text))
 }
 

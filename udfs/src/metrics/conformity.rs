@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, StringArray};
+use arrow::array::{ArrayRef, AsArray, StringArray};
 use datafusion_common::Result;
 
 use super::{Definition, Metric, Returns, Sink, Sum, numbers, percent};
@@ -77,13 +77,13 @@ impl Conformity {
     }
 
     #[inline]
-    fn add_text(&self, text: &str, mut count: impl FnMut(usize)) {
+    fn add_text(&self, text: &str, possible: u16, mut count: impl FnMut(usize)) {
         if self.placeholders.is_missing(text) {
             return;
         }
         count(0);
         let first = usize::from(text.as_bytes()[0]);
-        let mut candidates = self.by_start[first] & self.by_length[text.len().min(LONG)];
+        let mut candidates = possible & self.by_start[first] & self.by_length[text.len().min(LONG)];
         while candidates != 0 {
             let (kind, start) = self.types[candidates.trailing_zeros() as usize];
             (kind.form)(text).into_iter().for_each(|form| count(start + form));
@@ -98,10 +98,12 @@ impl Conformity {
             Class::Float if self.kind.number(key).is_nan() => {}
             // `date` is the first of the types.
             Class::Moment { .. } => [0, self.types[0].1].into_iter().for_each(count),
-            Class::Boolean => self.add_text("true", count),
+            Class::Boolean => self.add_text("true", u16::MAX, count),
             // Only a status code or a card number makes a column of integers something else.
             Class::Fixed { scale: 0 } | Class::Unsigned => match self.kind.units(key) {
-                number @ (100..600 | 100_000_000_000..) => self.add_text(&number.to_string(), count),
+                number @ (100..600 | 100_000_000_000..) => {
+                    self.add_text(&number.to_string(), u16::MAX, count)
+                }
                 _ => count(0),
             },
             _ => count(0),
@@ -113,7 +115,14 @@ impl Conformity {
         match (self.kind.class(), counted.keys.first()) {
             // Every date conforms alike, so one stands for all.
             (Class::Moment { .. }, Some(&key)) => add(key, counted.rows_in(counted.keys.len())),
-            _ => counted.iter().for_each(|(key, count)| add(key, count)),
+            (Class::Fixed { scale: 0 } | Class::Unsigned | Class::Boolean, _) => {
+                counted.iter().for_each(|(key, count)| add(key, count))
+            }
+            // Other keys have no semantic type, and only NaN, which sorts last, is missing.
+            _ => {
+                counters[0] +=
+                    counted.rows_in(counted.keys.partition_point(|&key| !self.kind.number(key).is_nan()))
+            }
         }
     }
 
@@ -124,6 +133,11 @@ impl Conformity {
             (self.is_given || (kind.detect)(forms, counters[0])).then(|| (kind, forms.iter().sum()))
         });
         fits.max_by_key(|&(_, conforming)| conforming)
+    }
+
+    /// Of one group: the values that are not missing, and those that are dates.
+    pub fn present_and_dates(&self, counters: &[u64]) -> (u64, u64) {
+        (counters[0], counters[self.types[0].1])
     }
 
     pub fn detected(&self, counters: &[u64]) -> ArrayRef {
@@ -145,9 +159,17 @@ impl Sum for Conformity {
                 }
             });
         }
-        for_each_text(&as_text(values)?, |row, text| {
-            self.add_text(text, |counter| sink.add(row, counter, 1))
-        });
+        let texts = as_text(values)?;
+        let lacks = |byte| {
+            texts
+                .as_string_opt::<i64>()
+                .is_some_and(|texts| memchr::memchr(byte, texts.value_data()).is_none())
+        };
+        let possible = (0..)
+            .zip(&self.types)
+            .map(|(bit, (kind, _))| u16::from(!kind.needs.is_some_and(lacks)) << bit)
+            .sum();
+        for_each_text(&texts, |row, text| self.add_text(text, possible, |counter| sink.add(row, counter, 1)));
         Ok(())
     }
 

@@ -259,7 +259,7 @@ impl Leaders {
 
     #[inline]
     fn offer(&mut self, rank: u64, value: Value, count: u64) {
-        if rank <= self.cutoff.0 && (rank, prefix(value)) <= self.cutoff {
+        if rank <= self.cutoff.0 && (rank, value.prefix()) <= self.cutoff {
             self.consider(rank, value, count);
         }
     }
@@ -273,23 +273,11 @@ impl Leaders {
         }
         self.heap.push(Entry { rank, value: value.owned(), count });
         if let Some(worst) = self.heap.peek().filter(|_| self.heap.len() == self.wanted) {
-            self.cutoff = (worst.rank, prefix(worst.value.borrowed()));
+            self.cutoff = (worst.rank, worst.value.borrowed().prefix());
         }
     }
 
     fn best(&self) -> Option<&Entry> {
         self.heap.iter().min()
-    }
-}
-
-/// A number that never orders two values the other way round.
-#[inline]
-fn prefix(value: Value) -> u64 {
-    match value {
-        Value::Key(key) => key,
-        Value::Text(text) => match text.as_bytes().first_chunk() {
-            Some(&start) => u64::from_be_bytes(start),
-            None => text.bytes().zip((0..8).rev()).map(|(byte, at)| u64::from(byte) << (8 * at)).sum(),
-        },
     }
 }

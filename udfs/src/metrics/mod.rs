@@ -10,7 +10,7 @@ pub(crate) mod conformity;
 pub(crate) mod frequency;
 pub(crate) mod interval_chart;
 pub(crate) mod lists;
-pub(crate) mod nulls;
+mod nulls;
 pub(crate) mod picks;
 pub(crate) mod spread;
 pub(crate) mod text;

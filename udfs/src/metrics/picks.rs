@@ -116,11 +116,12 @@ impl Pick {
         }
         let texts = as_text(values)?;
         let all_ascii = matches!(self.rule, Rule::Shortest | Rule::Longest) && is_ascii(&texts);
+        let ordered = |text| (Value::Text(text).prefix(), text);
         let best = match self.rule {
-            Rule::Shortest => least_by(&texts, |text| (length(text, all_ascii), text)),
-            Rule::Longest => least_by(&texts, |text| Reverse((length(text, all_ascii), text))),
-            Rule::Greatest => least_by(&texts, |text| Reverse((text.bytes().next(), text))),
-            _ => least_by(&texts, |text| (text.bytes().next(), text)),
+            Rule::Shortest => least_by(&texts, |text| (length(text, all_ascii), ordered(text))),
+            Rule::Longest => least_by(&texts, |text| Reverse((length(text, all_ascii), ordered(text)))),
+            Rule::Greatest => least_by(&texts, |text| Reverse(ordered(text))),
+            _ => least_by(&texts, ordered),
         };
         best.into_iter().for_each(|text| self.offer(picked, Value::Text(text)));
         Ok(())

@@ -128,14 +128,15 @@ impl Moments {
         let mut moments = Self { finite, nan, infinite: rows - finite - nan, ..Self::default() };
         if finite > 0 {
             let values = counted.slice(start..end);
-            let sum = |term: &dyn Fn(f64) -> f64| sum_over(kind, &values, term);
+            let total = sum_over(kind, &values, |value| value);
             // Shares of the total cannot overflow, where a sum of large values could.
-            let total = sum(&|value| value);
-            moments.mean =
-                if total.is_finite() { total / finite as f64 } else { sum(&|value| value / finite as f64) };
-            moments.mean =
-                moments.mean.clamp(kind.number(values.keys[0]), kind.number(counted.keys[end - 1]));
-            moments.squares = sum(&|value| (value - moments.mean).powi(2));
+            let mean = if total.is_finite() {
+                total / finite as f64
+            } else {
+                sum_over(kind, &values, |value| value / finite as f64)
+            };
+            moments.mean = mean.clamp(kind.number(values.keys[0]), kind.number(counted.keys[end - 1]));
+            moments.squares = sum_over(kind, &values, |value| (value - moments.mean).powi(2));
         }
         moments
     }
@@ -162,7 +163,6 @@ impl Moments {
     }
 }
 
-#[inline(always)]
 fn sum_over(kind: &Kind, counted: &KeyCounts, term: impl Fn(f64) -> f64) -> f64 {
-    counted.iter().map(|(key, count)| term(kind.number(key)) * count as f64).sum()
+    counted.iter().map(|(key, count)| term(kind.number(key)) * count as i64 as f64).sum()
 }

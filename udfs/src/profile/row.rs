@@ -93,14 +93,14 @@ fn count(count: u64) -> ArrayRef {
 fn common_cells(column: &ColumnProfiler, summary: &Summary) -> Result<Cells> {
     let (measures, values) = (&column.measures, std::slice::from_ref(&summary.values));
     let kind = &measures.kind;
-    let missing_text = summary.text_sums.first().map_or(0, |counters| counters[0]);
+    let (present, _) = measures.conformity.present_and_dates(&summary.conformity);
     Ok(Cells::from([
         ("semantic_type", measures.conformity.detected(&summary.conformity)),
         ("conformity", measures.conformity.finish(&summary.conformity)?),
         ("row_count", count(column.rows)),
         ("null_count", count(column.nulls)),
         ("not_null_count", count(column.rows - column.nulls)),
-        ("missing_count", count(column.nulls + summary.moments.nan + missing_text)),
+        ("missing_count", count(column.rows - present)),
         ("first_not_null", column.first_pick().spell(std::slice::from_ref(&column.first))?),
         ("distinct_count", frequency::distinct_count(kind, values)?),
         ("unique_count", frequency::unique_count(kind, values)?),
@@ -119,15 +119,13 @@ fn text_cells(column: &ColumnProfiler, summary: &Summary) -> Result<Cells> {
     let mut cells = Cells::from([
         ("min_length", measures.picks[2].as_length().finish(shortest)?),
         ("max_length", measures.picks[3].as_length().finish(longest)?),
+        ("date_count", count(measures.conformity.present_and_dates(&summary.conformity).1)),
         ("shortest", measures.picks[2].spell(shortest)?),
         ("longest", measures.picks[3].spell(longest)?),
         ("top_patterns", frequency::top(&measures.kind, patterns)?),
         ("rare_patterns", frequency::rare(&measures.kind, patterns)?),
     ]);
-    // The first is the missing count, which is among the common cells.
-    for ((name, sum), counters) in
-        TEXT_SUMS.into_iter().zip(&measures.text_sums).zip(&summary.text_sums).skip(1)
-    {
+    for ((name, sum), counters) in TEXT_SUMS.into_iter().zip(&measures.text_sums).zip(&summary.text_sums) {
         cells.insert(name, sum.finish(counters)?);
     }
     Ok(cells)

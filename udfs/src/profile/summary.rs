@@ -9,7 +9,6 @@ use super::Tallies;
 use super::sketches::Sketches;
 use crate::counting::{Distribution, KeyCounts, NumberTally, Tally, TextTally, Workspace};
 use crate::metrics::conformity::Conformity;
-use crate::metrics::nulls::Rows;
 use crate::metrics::picks::{Pick, Picked, Rule};
 use crate::metrics::spread::{Moments, ranked_kind};
 use crate::metrics::text::{AverageLength, Matching, NonPrintable};
@@ -19,8 +18,7 @@ use crate::pattern::patterns;
 use crate::values::{Class, Kind, Value};
 
 /// The sums that only text has, under their names in a profile.
-pub const TEXT_SUMS: [&str; 6] =
-    ["missing_count", "avg_length", "number_count", "date_count", "non_ascii_count", "non_printable"];
+pub const TEXT_SUMS: [&str; 4] = ["avg_length", "number_count", "non_ascii_count", "non_printable"];
 
 /// The metrics of one column.
 #[derive(Debug)]
@@ -65,10 +63,8 @@ impl Measures {
         if kind.class() == Class::Text {
             picks.extend([Rule::Shortest, Rule::Longest].map(Pick::text));
             text_sums = vec![
-                Box::new(Rows::Missing(placeholders.clone())),
                 Box::new(AverageLength),
                 Box::new(Matching::Number),
-                Box::new(Matching::Date),
                 Box::new(Matching::NotAscii),
                 Box::new(NonPrintable),
             ];
@@ -194,6 +190,7 @@ impl Measures {
             pick.add(texts, picked)?;
         }
         if self.kind.class() != Class::Text {
+            summary.conformity[0] += counts.iter().sum::<u64>();
             return Ok(());
         }
         let sums = self.text_sums.iter().map(Box::as_ref).chain([&self.conformity as &dyn Sum]);

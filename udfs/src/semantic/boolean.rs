@@ -11,6 +11,7 @@ pub static TYPE: SemanticType = SemanticType {
     ),
     lengths: 1..=5,
     starts: |first| b"tfyn01".contains(&first.to_ascii_lowercase()),
+    needs: None,
     forms: 4,
     form: |text| listed(&[&["true", "false", "yes", "no"], &["t", "y"], &["f", "n"], &["0", "1"]], text),
     detect: |forms, rows| {

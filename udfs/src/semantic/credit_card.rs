@@ -11,6 +11,7 @@ pub static TYPE: SemanticType = SemanticType {
     ),
     lengths: 12..=23,
     starts: |first| matches!(first, b'2'..=b'6'),
+    needs: None,
     forms: 1,
     form: |text| is_card(text.as_bytes()).then_some(0),
     detect: by_majority,

@@ -14,6 +14,7 @@ pub static TYPE: SemanticType = SemanticType {
     ),
     lengths: 8..=48,
     starts: |first| first.is_ascii_digit() || b"jfmasond".contains(&first.to_ascii_lowercase()),
+    needs: None,
     forms: 1,
     form: |text| Moment::is_date(text).then_some(0),
     detect: by_majority,

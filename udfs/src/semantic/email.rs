@@ -16,6 +16,7 @@ pub static TYPE: SemanticType = SemanticType {
     ),
     lengths: 5..=254,
     starts: |first| first != b'@',
+    needs: Some(b'@'),
     forms: 1,
     form: |text| is_email(text).then_some(0),
     detect: by_majority,

@@ -19,6 +19,7 @@ pub static TYPE: SemanticType = SemanticType {
     ),
     lengths: 1..=11,
     starts: |first| b"mfwxondit".contains(&first.to_ascii_lowercase()),
+    needs: None,
     forms: WORDS.len(),
     form: |text| listed(&WORDS, text),
     detect: |forms, rows| {

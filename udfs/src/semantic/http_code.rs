@@ -12,6 +12,7 @@ pub static TYPE: SemanticType = SemanticType {
     ),
     lengths: 3..=3,
     starts: |first| matches!(first, b'1'..=b'5'),
+    needs: None,
     forms: 4,
     form: |text| match text.parse::<u16>().ok()? {
         200 => Some(0),

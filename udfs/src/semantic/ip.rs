@@ -12,6 +12,7 @@ pub static TYPE: SemanticType = SemanticType {
     ),
     lengths: 2..=45,
     starts: |first| first.is_ascii_hexdigit() || first == b':',
+    needs: None,
     forms: 1,
     form: |text| is_ip(text).then_some(0),
     detect: by_majority,

@@ -39,6 +39,8 @@ pub struct SemanticType {
     pub(crate) lengths: std::ops::RangeInclusive<usize>,
     /// The bytes that a value can start with, for the same purpose.
     pub(crate) starts: fn(u8) -> bool,
+    /// A byte that every value has, so that a whole buffer without it is not tested.
+    pub(crate) needs: Option<u8>,
     /// How many forms `form` tells apart.
     pub(crate) forms: usize,
     /// Which form a conforming value has.

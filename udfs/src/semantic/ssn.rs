@@ -12,6 +12,7 @@ pub static TYPE: SemanticType = SemanticType {
     ),
     lengths: 9..=11,
     starts: |first| matches!(first, b'0'..=b'8'),
+    needs: None,
     forms: 2,
     form,
     detect: by_majority,

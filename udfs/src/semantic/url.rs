@@ -14,6 +14,7 @@ pub static TYPE: SemanticType = SemanticType {
     ),
     lengths: 6..=usize::MAX,
     starts: |first| b"hfsw".contains(&first.to_ascii_lowercase()),
+    needs: Some(b':'),
     forms: 1,
     form: |text| read_url(text).map(|()| 0),
     detect: by_majority,

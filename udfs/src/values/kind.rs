@@ -41,10 +41,12 @@ pub enum Class {
 }
 
 /// A column's type, with its mapping to [`Value`]s.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Kind {
     data_type: DataType,
     class: Class,
+    /// Ten to the power of a decimal's scale.
+    divisor: f64,
 }
 
 impl Kind {
@@ -67,7 +69,8 @@ impl Kind {
             text if is_text(text) => Class::Text,
             _ => Class::Other,
         };
-        Self { data_type: data_type.clone(), class }
+        let divisor = if let Class::Fixed { scale } = class { 10_f64.powi(scale.into()) } else { 1.0 };
+        Self { data_type: data_type.clone(), class, divisor }
     }
 
     pub fn class(&self) -> Class {
@@ -97,7 +100,7 @@ impl Kind {
 
     /// Appends a key for every row. The key of a null row means nothing.
     pub fn push_keys(&self, array: &ArrayRef, keys: &mut Vec<u64>) -> Result<()> {
-        fn signed<T: ArrowNativeType>(array: &dyn Array, keys: &mut Vec<u64>, widen: fn(T) -> i64) {
+        fn signed<T: ArrowNativeType>(array: &dyn Array, keys: &mut Vec<u64>, widen: impl Fn(T) -> i64) {
             let data = array.to_data();
             let values = &data.buffer::<T>(0)[..array.len()];
             keys.extend(values.iter().map(|&value| widen(value) as u64 ^ SIGN));
@@ -175,7 +178,7 @@ impl Kind {
         match self.class {
             Class::Float => f64::from_bits(if key & SIGN == 0 { !key } else { key ^ SIGN }),
             Class::Boolean | Class::Unsigned => key as f64,
-            Class::Fixed { scale } if scale != 0 => (key ^ SIGN) as i64 as f64 / 10_f64.powi(scale.into()),
+            Class::Fixed { scale } if scale != 0 => (key ^ SIGN) as i64 as f64 / self.divisor,
             _ => (key ^ SIGN) as i64 as f64,
         }
     }

@@ -23,6 +23,18 @@ pub enum OwnedValue {
 }
 
 impl Value<'_> {
+    /// A number that never orders two values the other way round, and is quick to compare.
+    #[inline]
+    pub fn prefix(self) -> u64 {
+        match self {
+            Value::Key(key) => key,
+            Value::Text(text) => match text.as_bytes().first_chunk() {
+                Some(&start) => u64::from_be_bytes(start),
+                None => text.bytes().zip((0..8).rev()).map(|(byte, at)| u64::from(byte) << (8 * at)).sum(),
+            },
+        }
+    }
+
     pub fn owned(self) -> OwnedValue {
         match self {
             Value::Key(key) => OwnedValue::Key(key),

@@ -4,8 +4,8 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayAccessor, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, StringViewBuilder,
-    UInt32Array,
+    Array, ArrayAccessor, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, MAX_INLINE_VIEW_LEN,
+    StringViewArray, StringViewBuilder, UInt32Array,
 };
 use arrow::compute::{cast, take};
 use arrow::datatypes::DataType;
@@ -75,8 +75,19 @@ pub fn is_ascii(texts: &ArrayRef) -> bool {
     match texts.data_type() {
         DataType::Utf8 => texts.as_string::<i32>().is_ascii(),
         DataType::LargeUtf8 => texts.as_string::<i64>().is_ascii(),
-        _ => texts.as_string_view().is_ascii(),
+        _ => buffers_are_ascii(texts.as_string_view()) || texts.as_string_view().is_ascii(),
     }
+}
+
+/// Reading whole buffers is much quicker than reading value by value, unless the values are only
+/// a small part of them. False may also mean that something between the values is not ASCII.
+fn buffers_are_ascii(texts: &StringViewArray) -> bool {
+    const HIGH_BITS: u128 = u128::from_le_bytes([0x80; 16]) << 32;
+    let bytes: usize = texts.data_buffers().iter().map(|buffer| buffer.len()).sum();
+    let inline = |all: u128, &view: &u128| all | if view as u32 <= MAX_INLINE_VIEW_LEN { view } else { 0 };
+    bytes <= 256 * texts.len()
+        && texts.views().iter().fold(0, inline) & HIGH_BITS == 0
+        && texts.data_buffers().iter().all(|buffer| buffer.is_ascii())
 }
 
 /// Tests the spelling of each value. NULL stays NULL.

@@ -5,6 +5,7 @@ mod records;
 mod rows;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringViewArray};
 use arrow::datatypes::{Field, Fields, Schema};
@@ -86,13 +87,15 @@ impl Survey {
     fn take(layout: Layout, rules: &Rules, collect_bad_rows: bool, job: &Job) -> Result<Self> {
         let (width, file) = (layout.names.len(), layout.rows.content.name());
         let mut all = Findings { columns: vec![Evidence::default(); width], ..Findings::default() };
+        let is_settled: Vec<AtomicBool> = (0..width).map(|_| AtomicBool::new(false)).collect();
         let keep = |found: Findings| {
             all.columns.iter_mut().zip(&found.columns).for_each(|(all, found)| all.merge(found));
+            is_settled.iter().zip(&all.columns).for_each(|(flag, all)| flag.store(all.is_settled(), Relaxed));
             all.bad_rows += found.bad_rows;
             all.last_row = found.last_row.or(all.last_row);
         };
         let piece_bytes = (width as u64 * PIECE_BYTES_PER_COLUMN).clamp(PIECE_BYTES, LARGEST_PIECE_BYTES);
-        let surveyor = CsvSurveyor { layout: &layout, rules, collect_bad_rows };
+        let surveyor = CsvSurveyor { layout: &layout, rules, collect_bad_rows, is_settled: &is_settled };
         let pieces = pieces::survey(&layout.rows, layout.first_line, piece_bytes, &surveyor, job, keep)?;
         if all.bad_rows > 0 {
             job.notice(format!(
@@ -127,6 +130,8 @@ struct CsvSurveyor<'a> {
     layout: &'a Layout,
     rules: &'a Rules,
     collect_bad_rows: bool,
+    /// The columns that earlier pieces have shown to be text.
+    is_settled: &'a [AtomicBool],
 }
 
 impl Surveyor for CsvSurveyor<'_> {
@@ -142,7 +147,9 @@ impl Surveyor for CsvSurveyor<'_> {
             Findings { columns: vec![Evidence::default(); self.layout.names.len()], ..Findings::default() };
         let mut count = 0;
         while rows.read_some(stop)? > 0 {
-            for (column, evidence) in found.columns.iter_mut().enumerate() {
+            for (column, evidence) in
+                found.columns.iter_mut().enumerate().filter(|(at, _)| !self.is_settled[*at].load(Relaxed))
+            {
                 for cell in rows.cells(column).flatten() {
                     if evidence.is_settled() {
                         break;
