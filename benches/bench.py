@@ -77,9 +77,8 @@ def profile_differences(rows: list[Answer], peer: Answer) -> Iterator[str]:
         patterns = row["top_patterns"]
         row = row | {"top_pattern": patterns[0]["value"] if patterns else None}
         for metric, theirs in figures.items():
-            # A peer may keep as text a column that assay types, which leaves these two empty.
-            is_typed = row["data_type"] != "TEXT" and "top_pattern" in figures
-            if is_typed and row[metric] is None:
+            # Polars reads digits with leading zeros as numbers, which assay and DuckDB keep as text.
+            if row["data_type"] == "TEXT" and "top_pattern" not in figures and metric != "null_count":
                 continue
             if not same(row[metric], theirs):
                 yield f"{column}.{metric}: {row[metric]!r} against {theirs!r}"

@@ -136,7 +136,7 @@ pub(crate) fn did_you_mean(typed: &str, names: impl IntoIterator<Item = impl AsR
         .into_iter()
         .map(|name| (strsim::damerau_levenshtein(&typed, &name.as_ref().to_lowercase()), name));
     let (distance, name) = scored.min_by(|a, b| (a.0, a.1.as_ref()).cmp(&(b.0, b.1.as_ref())))?;
-    (distance <= typed.chars().count().div_ceil(3).min(4) && distance < typed.len())
+    (distance <= typed.chars().count().div_ceil(3).min(3) && distance < typed.len())
         .then(|| format!("did you mean `{}`?", name.as_ref()))
 }
 
@@ -183,8 +183,9 @@ fn describe(error: &DataFusionError) -> (Error, Option<Span>) {
         E::SQL(inner, _) => describe_syntax(inner),
         E::SchemaError(inner, _) => match inner.as_ref() {
             SchemaError::FieldNotFound { field, valid_fields } => {
-                let names: Vec<&str> = valid_fields.iter().map(|column| column.name.as_str()).collect();
-                let help = suggest(&field.name, "columns", &names);
+                let names: indexmap::IndexSet<&str> =
+                    valid_fields.iter().map(|column| column.name.as_str()).collect();
+                let help = suggest(&field.name, "columns", &Vec::from_iter(names));
                 (
                     Error { help, ..Error::new(format!("there is no column `{}`", field.flat_name())) },
                     field.spans().first(),

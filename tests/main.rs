@@ -1,1 +1,11 @@
+//! The one integration binary. Prefer a new case in `tests/slt/` to a new test here.
 
+mod cli;
+mod corpus;
+mod docs;
+mod files;
+mod fuzz;
+mod limits;
+mod properties;
+mod slt;
+mod support;

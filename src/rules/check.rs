@@ -47,7 +47,7 @@ pub fn bind(check: &Check, schema: &DFSchema, binder: &dyn Bind) -> Result<Bound
             None,
             Test::Shape {
                 problems: shape::problems(wanted, *only, schema.fields(), binder)?,
-                columns: wanted.len(),
+                columns: if *only { schema.fields().len().max(wanted.len()) } else { wanted.len() },
             },
         ),
         Rule::NotNull(values) => {

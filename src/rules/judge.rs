@@ -39,7 +39,8 @@ pub fn judge(
             Outcome { group_key: reading.group_key.clone(), total: Some(reading.rows), ..blank.clone() };
         let (status, message) = match test {
             Test::Shape { problems, columns } => {
-                (outcome.metric, outcome.total) = (Some(problems.len() as f64), Some(*columns as u64));
+                (outcome.metric, outcome.total) =
+                    (Some(problems.len() as f64), Some(problems.len().max(*columns) as u64));
                 outcome.max_allowed = Some(0.0);
                 if problems.is_empty() {
                     (Status::Pass, None)

@@ -1,6 +1,6 @@
 //! Gives the operands of a comparison one type, without losing what they say.
 
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 use assay_udfs::formats::is_plain_number;
 use assay_udfs::values::is_text;
 use datafusion::common::tree_node::TreeNode;
@@ -12,7 +12,7 @@ use datafusion::logical_expr::{
 };
 
 use super::casts::with_seconds;
-use super::functions::saturating_nanos;
+use super::functions::{saturating_nanos, total_nanos};
 
 /// Every whole number up to this is exact as a float.
 const EXACT_IN_FLOAT: f64 = (1_u64 << 53) as f64;
@@ -41,7 +41,7 @@ pub fn align(expr: Expr, schema: &DFSchema, text: Text) -> (Expr, Vec<Operand>) 
         _ => return (expr, Vec::new()),
     };
     let mut aligned = given.clone();
-    for rule in [align_text, align_numbers, align_moments] {
+    for rule in [align_text, align_numbers, align_moments, align_spans] {
         match aligned.iter().map(|operand| operand.get_type(schema)).collect::<Result<Vec<_>, _>>() {
             Ok(types) => aligned = rule(aligned, &types, text),
             Err(_) => return (expr, Vec::new()),
@@ -199,6 +199,21 @@ fn align_moments(operands: Vec<Expr>, types: &[DataType], _: Text) -> Vec<Expr> 
         true if in_nanos(found) => cast(operand, DataType::Timestamp(TimeUnit::Nanosecond, zone.clone())),
         true => saturating_nanos(cast(operand, DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))),
         false => cast(operand, DataType::Timestamp(TimeUnit::Microsecond, zone.clone())),
+    })
+}
+
+/// DataFusion compares the months, then the days, then the rest, so that to it any number of
+/// hours is less than a day.
+fn align_spans(operands: Vec<Expr>, types: &[DataType], _: Text) -> Vec<Expr> {
+    let is_span = |found: &DataType| matches!(found, DataType::Interval(_) | DataType::Duration(_));
+    if !types.iter().any(is_span)
+        || !types.iter().all(|found| is_span(found) || is_text(found) || found.is_null())
+    {
+        return operands;
+    }
+    let interval = DataType::Interval(IntervalUnit::MonthDayNano);
+    map(operands, types, |operand, found| {
+        total_nanos(if is_span(found) { operand } else { cast(operand, interval.clone()) })
     })
 }
 

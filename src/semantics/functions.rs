@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
+use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Int64Array};
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{cast, is_null};
-use arrow::datatypes::{DataType, Field, FieldRef, Int64Type, TimeUnit};
+use arrow::datatypes::{
+    DataType, Field, FieldRef, Int64Type, IntervalMonthDayNanoType, IntervalUnit, TimeUnit,
+};
+use assay_udfs::values::is_text;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, internal_err, plan_err};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
@@ -15,6 +18,7 @@ use datafusion::logical_expr::{
 
 use super::UTC;
 
+const NANOS: DataType = DataType::Decimal128(38, 0);
 pub const AT_TIME_ZONE: &str = "at_time_zone";
 
 /// `x AT TIME ZONE zone`: the same instant in that zone, or the instant at which its clocks show `x`.
@@ -25,6 +29,11 @@ pub fn at_time_zone() -> ScalarUDF {
 /// Microseconds as nanoseconds. Times out of their range go to its ends, so they still compare rightly.
 pub fn saturating_nanos(micros: Expr) -> Expr {
     Function::new(Kind::SaturatingNanos, 1).call(vec![micros])
+}
+
+/// The length of an interval or a duration, with a month as 30 days.
+pub fn total_nanos(span: Expr) -> Expr {
+    Function::new(Kind::TotalNanos, 1).call(vec![span])
 }
 
 /// Gives an aggregate's input a type in which its result cannot wrap or be cut short.
@@ -49,6 +58,7 @@ fn has_cast(expr: &Expr) -> bool {
 enum Kind {
     AtTimeZone,
     SaturatingNanos,
+    TotalNanos,
     ForSum,
     ForAverage,
     ForDistinct,
@@ -70,7 +80,9 @@ impl Function {
     /// The result's type, for the kinds that are only a cast.
     fn cast_type(&self, input: &DataType) -> Option<DataType> {
         Some(match (self.kind, input) {
-            (Kind::AtTimeZone | Kind::SaturatingNanos, _) => return None,
+            (Kind::AtTimeZone | Kind::SaturatingNanos | Kind::TotalNanos, _) => return None,
+            // A column with no values at all is text.
+            (Kind::ForSum | Kind::ForAverage, _) if is_text(input) => DataType::Float64,
             (Kind::ForSum, DataType::Boolean) => DataType::Int32,
             (Kind::ForSum, DataType::Int64 | DataType::UInt64) => DataType::Decimal128(20, 0),
             (Kind::ForSum, DataType::Decimal128(digits @ 29.., scale)) => {
@@ -89,6 +101,7 @@ impl ScalarUDFImpl for Function {
         match self.kind {
             Kind::AtTimeZone => AT_TIME_ZONE,
             Kind::SaturatingNanos => "saturating_nanos",
+            Kind::TotalNanos => "total_nanos",
             _ => "widened",
         }
     }
@@ -118,6 +131,7 @@ impl ScalarUDFImpl for Function {
         };
         let data_type = match (self.cast_type(input), call.scalar_arguments) {
             (Some(wide), _) => wide,
+            _ if self.kind == Kind::TotalNanos => NANOS,
             (None, [_]) => DataType::Timestamp(TimeUnit::Nanosecond, zone),
             (None, [_, Some(zone)]) if let Some(Some(zone)) = zone.try_as_str() => {
                 DataType::Timestamp(unit, Some(zone.into()))
@@ -142,6 +156,7 @@ impl ScalarUDFImpl for Function {
             (Kind::SaturatingNanos, _) => {
                 with_units(&input()?, wanted, |micros| micros.saturating_mul(1000))?
             }
+            (Kind::TotalNanos, _) => lengths(&input()?)?,
             (Kind::AtTimeZone, DataType::Timestamp(unit, _)) => in_zone(&input()?, *unit, wanted)?,
             _ => return call.args[0].cast_to(wanted, None),
         }))
@@ -152,6 +167,25 @@ impl ScalarUDFImpl for Function {
 fn with_units(times: &ArrayRef, data_type: &DataType, change: impl Fn(i64) -> i64) -> Result<ArrayRef> {
     let units: Int64Array = cast(times, &DataType::Int64)?.as_primitive::<Int64Type>().unary(change);
     Ok(cast(&units, data_type)?)
+}
+
+fn per_second(unit: TimeUnit) -> i64 {
+    [1, 1_000, 1_000_000, 1_000_000_000][unit as usize]
+}
+
+fn lengths(spans: &ArrayRef) -> Result<ArrayRef> {
+    let nanos: Decimal128Array = if let DataType::Duration(unit) = spans.data_type() {
+        let unit = i128::from(1_000_000_000 / per_second(*unit));
+        cast(spans, &DataType::Int64)?.as_primitive::<Int64Type>().unary(|units| i128::from(units) * unit)
+    } else {
+        cast(spans, &DataType::Interval(IntervalUnit::MonthDayNano))?
+            .as_primitive::<IntervalMonthDayNanoType>()
+            .unary(|span| {
+                (i128::from(span.months) * 30 + i128::from(span.days)) * 86_400_000_000_000
+                    + i128::from(span.nanoseconds)
+            })
+    };
+    Ok(Arc::new(nanos.with_data_type(NANOS)))
 }
 
 fn in_zone(times: &ArrayRef, unit: TimeUnit, zoned: &DataType) -> Result<ArrayRef> {
@@ -165,7 +199,7 @@ fn in_zone(times: &ArrayRef, unit: TimeUnit, zoned: &DataType) -> Result<ArrayRe
         return Ok(placed);
     }
     // A time that the clocks skipped or showed twice takes the offset of the day before.
-    let day = 86_400 * [1, 1_000, 1_000_000, 1_000_000_000][unit as usize];
+    let day = 86_400 * per_second(unit);
     let day_before = cast(&with_units(&times, &naive, |units| units.saturating_sub(day))?, zoned)?;
     Ok(zip(&is_null(&placed)?, &with_units(&day_before, zoned, |units| units.saturating_add(day))?, &placed)?)
 }

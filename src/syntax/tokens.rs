@@ -16,6 +16,9 @@ pub type Variables = HashMap<String, String>;
 /// it as one operator, which binds rightly.
 pub const DISTINCT_OPERATORS: [&str; 2] = ["IS DISTINCT FROM", "IS NOT DISTINCT FROM"];
 
+/// The table functions whose arguments are tables.
+const TAKE_TABLES: [&str; 1] = ["profile"];
+
 pub fn is_space(token: &TokenWithSpan) -> bool {
     matches!(token.token, Token::Whitespace(_))
 }
@@ -171,26 +174,32 @@ fn join_distinct_operators(mut tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
     joined
 }
 
-/// Lets `profile(SELECT ...)` stand for `profile((SELECT ...))`.
+/// Makes subqueries of the arguments of our table functions, and of `EXISTS`, however they are
+/// written: the parser wants each to start with `(SELECT` or `(WITH`.
 fn enclose_queries(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
-    let (mut enclosed, mut is_doubled) = (Vec::<TokenWithSpan>::with_capacity(tokens.len()), Vec::new());
+    // For each open parenthesis: whether it is such a function's, and whether it was doubled.
+    let (mut enclosed, mut open) = (Vec::with_capacity(tokens.len()), Vec::<(bool, bool)>::new());
     for (at, token) in tokens.iter().enumerate() {
-        let has_word = |at: Option<usize>, words: &[&str]| {
-            at.and_then(|at| tokens.get(at))
-                .is_some_and(|token| words.iter().any(|word| is_word(&token.token, word)))
+        let has_word = |at: usize, words: &[&str]| {
+            tokens.get(at).is_some_and(|token| words.iter().any(|word| is_word(&token.token, word)))
         };
-        let doubles = match token.token {
-            Token::LParen => {
-                is_doubled.push(
-                    has_word(at.checked_sub(1), &["profile"])
-                        && has_word(Some(at + 1), &["SELECT", "FROM", "WITH", "VALUES"]),
-                );
-                is_doubled.last() == Some(&true)
+        let added = |token: Token| TokenWithSpan::new(token, tokens[at].span);
+        enclosed.push(token.clone());
+        if token.token == Token::RParen && open.pop().is_some_and(|(_, is_doubled)| is_doubled) {
+            enclosed.push(token.clone());
+        } else if token.token == Token::LParen {
+            let is_call = has_word(at.wrapping_sub(1), &TAKE_TABLES);
+            let is_doubled = is_call && has_word(at + 1, &["SELECT", "FROM", "WITH", "VALUES"]);
+            let is_argument = is_call
+                || open.last().is_some_and(|(is_call, is_doubled)| *is_call && !is_doubled)
+                || has_word(at.wrapping_sub(1), &["EXISTS"]);
+            enclosed.extend(is_doubled.then(|| token.clone()));
+            if is_argument && has_word(at + 1, &["FROM", "VALUES"]) {
+                enclosed.extend([added(Token::make_keyword("SELECT")), added(Token::Mul)]);
+                enclosed.extend(has_word(at + 1, &["VALUES"]).then(|| added(Token::make_keyword("FROM"))));
             }
-            Token::RParen => is_doubled.pop() == Some(true),
-            _ => false,
-        };
-        enclosed.extend(std::iter::repeat_n(token.clone(), 1 + usize::from(doubles)));
+            open.push((is_call, is_doubled));
+        }
     }
     enclosed
 }

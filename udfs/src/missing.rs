@@ -32,7 +32,7 @@ impl Placeholders {
     }
 
     /// Whether the text is blank, or a placeholder.
-    #[inline]
+    #[inline(always)]
     pub fn is_missing(&self, text: &str) -> bool {
         // Long text is ruled out by its ends, unless both could be padding.
         let is_solid = |byte: Option<u8>| byte.is_some_and(|byte| byte.is_ascii_graphic());

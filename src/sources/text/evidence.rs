@@ -282,7 +282,7 @@ impl Evidence {
     }
 
     /// The decimal mark of a table, if those of its columns that leave no doubt agree.
-    pub fn common_point<'a>(columns: impl Iterator<Item = &'a Self>) -> Option<u8> {
+    pub fn common_point<'a>(columns: impl Iterator<Item = &'a Self>, rules: &Rules) -> Option<u8> {
         let mut points =
             columns.filter(|column| column.family() == Some(Family::Number)).filter_map(|column| {
                 let is_sure = |&at: &usize| {
@@ -290,7 +290,7 @@ impl Evidence {
                         && column.numbers[at].has_fraction
                         && column.numbers[1 - at].is_ruled_out
                 };
-                (0..2).find(is_sure).map(|at| POINTS[at])
+                (0..1 + usize::from(rules.allows_decimal_comma)).find(is_sure).map(|at| POINTS[at])
             });
         let first = points.next()?;
         points.all(|point| point == first).then_some(first)
@@ -331,8 +331,7 @@ impl Evidence {
         const UNSURE: &str =
             "its commas could mark decimals or thousands; say which with decimal => ',' or '.'";
         let [point, comma] = &self.numbers;
-        let comma_is_known =
-            rules.decimal == Some(b',') || rules.allows_decimal_comma && common == Some(b',');
+        let comma_is_known = rules.decimal == Some(b',') || common == Some(b',');
         match (!point.is_ruled_out, !comma.is_ruled_out) {
             (true, _) if rules.decimal == Some(b'.') => Ok(0),
             (_, true) if comma_is_known => Ok(1),

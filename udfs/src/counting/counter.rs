@@ -9,7 +9,7 @@ use hashbrown::HashTable;
 
 use super::TextCounts;
 
-#[inline]
+#[inline(always)]
 pub fn hash(value: &[u8]) -> u64 {
     let mut hasher = FixedState::default().build_hasher();
     hasher.write(value);
@@ -36,7 +36,7 @@ fn entry<'a>(bytes: &'a [u8], offsets: &[i64], index: u32) -> &'a [u8] {
 }
 
 impl Counter {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, value: &[u8], value_hash: u64, count: u64) {
         let Self { table, bytes, offsets, counts } = self;
         match table.find(value_hash, |&index| entry(bytes, offsets, index) == value) {

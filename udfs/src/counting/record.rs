@@ -4,7 +4,7 @@
 
 use datafusion_common::{Result, exec_datafusion_err};
 
-#[inline]
+#[inline(always)]
 pub fn write(out: &mut Vec<u8>, value: &[u8], count: u64) {
     write_varint(out, (value.len() as u64) << 1 | u64::from(count != 1));
     if count != 1 {
@@ -27,14 +27,14 @@ pub fn damaged() -> datafusion_common::DataFusionError {
     exec_datafusion_err!("the stored counts of a metric are damaged")
 }
 
-#[inline]
+#[inline(always)]
 pub fn read<'a>(records: &mut &'a [u8]) -> Option<(&'a [u8], u64)> {
     let head = read_varint(records)?;
     let count = if head & 1 == 1 { read_varint(records)? } else { 1 };
     Some((records.split_off(..(head >> 1) as usize)?, count))
 }
 
-#[inline]
+#[inline(always)]
 fn write_varint(out: &mut Vec<u8>, mut number: u64) {
     while number >= 0x80 {
         out.push(number as u8 | 0x80);
@@ -43,7 +43,7 @@ fn write_varint(out: &mut Vec<u8>, mut number: u64) {
     out.push(number as u8);
 }
 
-#[inline]
+#[inline(always)]
 fn read_varint(bytes: &mut &[u8]) -> Option<u64> {
     let mut number = 0;
     for shift in (0..64).step_by(7) {

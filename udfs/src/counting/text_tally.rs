@@ -81,7 +81,7 @@ impl TextTally {
     }
 
     /// Call [`TextTally::settle`] after each batch of these.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, value: &[u8], count: u64) {
         if self.bypass_rows > 0 {
             self.bypass_rows -= 1;
@@ -168,7 +168,7 @@ impl TextTally {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn stage(&mut self, value: &[u8], count: u64) {
         // The hash table uses the lowest bits and the highest seven, so the part comes from others.
         let part = usize::from((hash(value) >> 48) as u8);

@@ -76,7 +76,7 @@ impl Conformity {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_text(&self, text: &str, possible: u16, mut count: impl FnMut(usize)) {
         if self.placeholders.is_missing(text) {
             return;
@@ -92,7 +92,7 @@ impl Conformity {
     }
 
     /// Calls `count` with the counters that a key adds to, when the type is to be detected.
-    #[inline]
+    #[inline(always)]
     fn add_key(&self, key: u64, mut count: impl FnMut(usize)) {
         match self.kind.class() {
             Class::Float if self.kind.number(key).is_nan() => {}

@@ -207,7 +207,7 @@ impl Frequencies {
         for_each_text(texts, |at, text| self.add(Value::Text(text), counts[at]));
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add(&mut self, value: Value, count: u64) {
         self.rows += count;
         self.distinct += 1;
@@ -257,7 +257,7 @@ impl Leaders {
         Self { wanted, heap: BinaryHeap::new(), cutoff }
     }
 
-    #[inline]
+    #[inline(always)]
     fn offer(&mut self, rank: u64, value: Value, count: u64) {
         if rank <= self.cutoff.0 && (rank, value.prefix()) <= self.cutoff {
             self.consider(rank, value, count);

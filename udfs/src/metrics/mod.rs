@@ -110,7 +110,7 @@ pub struct Sink<'a> {
 }
 
 impl Sink<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, row: usize, counter: usize, amount: u64) {
         let start = self.groups.map_or(0, |groups| groups[row] * self.width);
         self.counters[start + counter] += amount * self.weights.map_or(1, |weights| weights[row]);

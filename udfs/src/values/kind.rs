@@ -173,7 +173,7 @@ impl Kind {
     }
 
     /// The number behind a key.
-    #[inline]
+    #[inline(always)]
     pub fn number(&self, key: u64) -> f64 {
         match self.class {
             Class::Float => f64::from_bits(if key & SIGN == 0 { !key } else { key ^ SIGN }),

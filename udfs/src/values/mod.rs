@@ -24,7 +24,7 @@ pub enum OwnedValue {
 
 impl Value<'_> {
     /// A number that never orders two values the other way round, and is quick to compare.
-    #[inline]
+    #[inline(always)]
     pub fn prefix(self) -> u64 {
         match self {
             Value::Key(key) => key,

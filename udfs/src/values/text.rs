@@ -7,6 +7,7 @@ use arrow::array::{
     Array, ArrayAccessor, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, MAX_INLINE_VIEW_LEN,
     StringViewArray, StringViewBuilder, UInt32Array,
 };
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::{cast, take};
 use arrow::datatypes::DataType;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
@@ -84,10 +85,11 @@ pub fn is_ascii(texts: &ArrayRef) -> bool {
 fn buffers_are_ascii(texts: &StringViewArray) -> bool {
     const HIGH_BITS: u128 = u128::from_le_bytes([0x80; 16]) << 32;
     let bytes: usize = texts.data_buffers().iter().map(|buffer| buffer.len()).sum();
+    let is_ascii = |buffer: &Buffer| buffer.iter().fold(0, |all, byte| all | byte).is_ascii();
     let inline = |all: u128, &view: &u128| all | if view as u32 <= MAX_INLINE_VIEW_LEN { view } else { 0 };
     bytes <= 256 * texts.len()
         && texts.views().iter().fold(0, inline) & HIGH_BITS == 0
-        && texts.data_buffers().iter().all(|buffer| buffer.is_ascii())
+        && texts.data_buffers().iter().all(is_ascii)
 }
 
 /// Tests the spelling of each value. NULL stays NULL.
@@ -117,7 +119,6 @@ pub struct Repeats {
 }
 
 impl Repeats {
-    const SLOTS: usize = 4096;
     const LEAST_ROWS: usize = 512;
 
     /// `None` unless the array holds string views, and at most 256 different ones.
@@ -125,38 +126,17 @@ impl Repeats {
         let Some(texts) = array.as_string_view_opt().filter(|_| array.len() >= Self::LEAST_ROWS) else {
             return Ok(None);
         };
-        // No real view has every bit set, since it would be longer than any buffer.
-        const NULL_VIEW: u128 = u128::MAX;
-        const UNUSED: u128 = u128::MAX - 1;
-        let mut slots = [0_u8; Self::SLOTS];
-        let mut views = [UNUSED; 256];
-        let mut first_rows: Vec<u32> = Vec::new();
-        let mut codes = vec![0_u8; texts.len()];
-        let nulls = texts.nulls().filter(|nulls| nulls.null_count() > 0);
-        for (row, (&view, code)) in texts.views().iter().zip(&mut codes).enumerate() {
-            let view = if nulls.is_some_and(|nulls| nulls.is_null(row)) { NULL_VIEW } else { view };
-            let mixed =
-                (view as u64 ^ ((view >> 64) as u64).rotate_left(7)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-            let slot = &mut slots[(mixed >> 52) as usize];
-            if views[usize::from(*slot)] != view {
-                let known = &views[..first_rows.len()];
-                let place = known.iter().position(|&known| known == view).unwrap_or(known.len());
-                let Ok(new_code) = u8::try_from(place) else {
-                    return Ok(None);
-                };
-                if place == first_rows.len() {
-                    // Thirty-two rows with no repeat mark a column that is not worth the search.
-                    if place == 32 && row == 32 {
-                        return Ok(None);
-                    }
-                    views[place] = view;
-                    first_rows.push(row as u32);
-                }
-                *slot = new_code;
+        let views = texts.views().iter().copied();
+        let coded = match texts.nulls().filter(|nulls| nulls.null_count() > 0) {
+            Some(nulls) => {
+                Coder::code(views.zip(nulls).map(|(view, is_valid)| if is_valid { view } else { NULL_VIEW }))
             }
-            *code = *slot;
-        }
-        Ok(Some(Self { values: take(array, &UInt32Array::from(first_rows), None)?, codes }))
+            None => Coder::code(views),
+        };
+        let repeats = |(codes, first_rows)| {
+            Ok(Self { values: take(array, &UInt32Array::from(first_rows), None)?, codes })
+        };
+        coded.map(repeats).transpose()
     }
 
     /// How many rows hold each of `values`.
@@ -180,7 +160,6 @@ impl Repeats {
     }
 
     fn spread_flags(&self, flags: &BooleanArray) -> BooleanArray {
-        use arrow::buffer::{BooleanBuffer, NullBuffer};
         let rows = self.codes.len();
         let spread = |bits: &BooleanBuffer| match bits.count_set_bits() {
             0 => BooleanBuffer::new_unset(rows),
@@ -198,5 +177,48 @@ impl Repeats {
         };
         let nulls = flags.nulls().map(|nulls| NullBuffer::new(spread(nulls.inner())));
         BooleanArray::new(spread(flags.values()), nulls)
+    }
+}
+
+// No real view is either of these, since it would be longer than any buffer.
+const NULL_VIEW: u128 = u128::MAX;
+const UNUSED: u128 = u128::MAX - 1;
+
+/// Numbers the different views of a batch.
+struct Coder {
+    views: [u128; 256],
+    first_rows: Vec<u32>,
+}
+
+impl Coder {
+    /// Each row's code, and the first row that has each code.
+    fn code(views: impl ExactSizeIterator<Item = u128>) -> Option<(Vec<u8>, Vec<u32>)> {
+        let mut coder = Self { views: [UNUSED; 256], first_rows: Vec::new() };
+        // By a hash of the view, the code that it last had.
+        let mut guesses = [0_u8; 1 << 12];
+        let mut codes = vec![0_u8; views.len()];
+        for (row, (view, code)) in views.zip(&mut codes).enumerate() {
+            let mixed =
+                (view as u64 ^ ((view >> 64) as u64).rotate_left(7)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+            let guess = &mut guesses[(mixed >> 52) as usize];
+            if coder.views[usize::from(*guess)] != view {
+                *guess = coder.find_or_add(view, row)?;
+            }
+            *code = *guess;
+        }
+        Some((codes, coder.first_rows))
+    }
+
+    #[cold]
+    fn find_or_add(&mut self, view: u128, row: usize) -> Option<u8> {
+        let known = &self.views[..self.first_rows.len()];
+        let place = known.iter().position(|&known| known == view).unwrap_or(known.len());
+        // Sixty-four rows with no repeat mark a column that is not worth the search.
+        let code = u8::try_from(place).ok().filter(|_| (place, row) != (64, 64))?;
+        if place == known.len() {
+            self.views[place] = view;
+            self.first_rows.push(row as u32);
+        }
+        Some(code)
     }
 }

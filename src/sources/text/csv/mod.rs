@@ -58,7 +58,7 @@ pub fn open(
             }
         }
     }
-    let common_point = Evidence::common_point(table.iter().map(|(_, evidence)| evidence));
+    let common_point = Evidence::common_point(table.iter().map(|(_, evidence)| evidence), &rules);
     let reading = |(name, evidence): &(&String, Evidence)| evidence.settle(name, &rules, common_point, job);
     let readings: Vec<Reading> = table.iter().map(reading).collect();
 

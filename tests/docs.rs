@@ -1,0 +1,77 @@
+//! The docs are true: their examples run, and the function reference is the code's.
+
+use crate::support::{Session, Shell, is_updating};
+
+/// The text of each fenced block of one language.
+fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+    page.split("```")
+        .skip(1)
+        .step_by(2)
+        .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))
+        .collect()
+}
+
+#[test]
+fn the_function_reference_is_current() {
+    if is_updating() {
+        std::fs::write("docs/functions.md", assay::manual::function_reference()).unwrap();
+    }
+    assert!(
+        std::fs::read_to_string("docs/functions.md").unwrap() == assay::manual::function_reference(),
+        "run ASSAY_UPDATE=1 tests/run"
+    );
+}
+
+#[test]
+fn each_function_gives_what_its_example_says() {
+    let session = Session::new();
+    for doc in assay_udfs::aggregate_docs().chain(assay_udfs::scalar_docs()) {
+        assert_eq!(session.lines(&doc.example_query()), [doc.example.1], "{}", doc.name);
+        assert!(assay::manual::help(&session.engine, doc.name).unwrap().contains(&doc.syntax()));
+    }
+}
+
+/// The `sql` blocks of a page run as one script. In its `sh` blocks, each line that uses `assay` runs.
+#[test]
+fn examples_run() {
+    let mut examples = 0;
+    for path in glob::glob("docs/*.md").unwrap().map(Result::unwrap).chain(["README.md".into()]) {
+        let (page, shell) = (std::fs::read_to_string(&path).unwrap(), Shell::new());
+        shell.write("page.sql", blocks(&page, "sql").concat());
+        let commands = blocks(&page, "sh")
+            .into_iter()
+            .flat_map(str::lines)
+            .map(|line| line.replace("cargo run --release --", "assay"));
+        for command in commands.filter(|line| line.contains("assay ")).chain(["assay run page.sql".into()]) {
+            let ran = shell.bash(&command);
+            assert!(ran.code < 2, "{}: {command}\n{}", path.display(), ran.stderr);
+            examples += 1;
+        }
+    }
+    assert!(examples > 10);
+}
+
+#[test]
+fn the_quick_start_prints_what_the_readme_shows() {
+    let ran = Shell::new().assay(&["run", "sql/quickstart.sql"]);
+    assert_eq!(ran.code, 0, "{}", ran.stderr);
+    let readme = std::fs::read_to_string("README.md").unwrap();
+    assert!(ran.stdout.contains(blocks(&readme, "text")[0]), "{}", ran.stdout);
+}
+
+#[test]
+fn the_library_example_runs() {
+    #[tokio::main]
+    async fn main() -> Result<(), assay::Error> {
+        let engine = assay::Engine::new(assay::Options::default())?;
+        engine.set_variable("path", "sql/data/orders.csv");
+        let sql = "CREATE SUITE s ON '${path}' CHECKS (positive CHECK (amount > 0)); RUN s";
+        let results = engine.execute(sql).await?;
+        assert_eq!(results[0].status, assay::Status::Fail);
+        assert_eq!(results[0].batches[0].num_rows(), 1);
+        Ok(())
+    }
+    main().unwrap();
+    let (page, here) = (std::fs::read_to_string("docs/library.md").unwrap(), include_str!("docs.rs"));
+    assert!(blocks(&page, "rust")[0].lines().all(|line| here.contains(line.trim())));
+}
