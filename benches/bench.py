@@ -7,6 +7,7 @@ import argparse
 import json
 import math
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -34,10 +35,10 @@ class Run:
 class Case:
     name: str
     assay: list[str]
-    # The job and, after the peer and the folder, any table: see peers.py.
+    # The job and, after the peer and the folder, its arguments: see peers.py.
     peer: list[str]
-    # Names the figures on which assay's rows and a peer's answer differ.
-    differences: Callable[[list[Answer], Answer], Iterator[str]]
+    # Names the figures on which assay's output and a peer's answer differ.
+    differences: Callable[[str, Answer], Iterator[str]]
 
 
 def run(command: list[str]) -> Run:
@@ -67,8 +68,8 @@ def same(ours: object, theirs: object) -> bool:
         return False
 
 
-def profile_differences(rows: list[Answer], peer: Answer) -> Iterator[str]:
-    ours = {row["column_name"]: row for row in rows}
+def profile_differences(output: str, peer: Answer) -> Iterator[str]:
+    ours = {row["column_name"]: row for row in json.loads(output)}
     if list(ours) != list(peer):
         yield f"the columns: {list(ours)} against {list(peer)}"
         return
@@ -84,37 +85,52 @@ def profile_differences(rows: list[Answer], peer: Answer) -> Iterator[str]:
                 yield f"{column}.{metric}: {row[metric]!r} against {theirs!r}"
 
 
-def check_differences(rows: list[Answer], peer: Answer) -> Iterator[str]:
-    ours = {row["check_name"]: row["metric"] for row in rows}
+def count_differences(ours: Answer, peer: Answer) -> Iterator[str]:
     for name in ours.keys() | peer.keys():
         if not same(ours.get(name), peer.get(name)):
             yield f"{name}: {ours.get(name)} against {peer.get(name)}"
 
 
-def cases(data: Path) -> list[Case]:
-    tables = ["lineitem.parquet", "people.parquet", "wide.parquet", "people.csv"]
-    profiles = [
-        Case(f"profile {table}", ["profile", str(data / table)], ["profile", table], profile_differences)
-        for table in tables
-    ]
-    checks = ["run", str(HERE / "lineitem.sql"), "--var", f"data={data}"]
-    return [*profiles, Case("40 checks on lineitem", checks, ["checks"], check_differences)]
+def check_differences(output: str, peer: Answer) -> Iterator[str]:
+    return count_differences({row["check_name"]: row["metric"] for row in json.loads(output)}, peer)
+
+
+def comparison_differences(output: str, peer: Answer) -> Iterator[str]:
+    figures = re.findall(r"^(changed|only left|only right) +([\d,]+)", output.split("\n\n")[0], re.MULTILINE)
+    return count_differences({name.replace(" ", "_"): count.replace(",", "") for name, count in figures}, peer)
+
+
+def cases(data: Path) -> Iterator[Case]:
+    for table in ["lineitem.parquet", "people.parquet", "wide.parquet", "people.csv"]:
+        command = ["profile", str(data / table), "--format", "json"]
+        yield Case(f"profile {table}", command, ["profile", table], profile_differences)
+    command = ["run", str(HERE / "lineitem.sql"), "--var", f"data={data}", "--format", "json"]
+    yield Case("40 checks on lineitem", command, ["checks"], check_differences)
+    for name, left, right, key in [
+        ("both in key order", "lineitem", "lineitem_sorted", "l_orderkey,l_linenumber"),
+        ("one side shuffled", "lineitem", "lineitem_shuffled", "l_orderkey,l_linenumber"),
+        ("text key in order", "text_key", "text_key_sorted", "line_key"),
+        ("text key shuffled", "text_key", "text_key_shuffled", "line_key"),
+        ("every row changed", "lineitem", "lineitem_changed", "l_orderkey,l_linenumber"),
+    ]:
+        tables = [f"{left}.parquet", f"{right}.parquet"]
+        command = ["compare", *(str(data / table) for table in tables), "--key", key]
+        yield Case(f"compare, {name}", command, ["compare", *tables, key], comparison_differences)
 
 
 def measure(case: Case, assay: str, data: Path, rounds: int) -> tuple[str, list[str]]:
     """The case's row of the table, and any disagreements. Each time is the best of the rounds."""
     runs: dict[str, list[Run]] = {name: [] for name in ["assay", *PEERS]}
     for _ in range(rounds):
-        runs["assay"].append(run([assay, *case.assay, "--format", "jsonl"]))
+        runs["assay"].append(run([assay, *case.assay]))
         for peer in PEERS:
             job, *table = case.peer
             whole = run([sys.executable, str(HERE / "peers.py"), job, peer, str(data), *table])
             runs[peer].append(Run(float(whole.stderr.split()[-1]), whole.megabytes, whole.stdout, ""))
-    rows = [json.loads(line) for line in runs["assay"][0].stdout.splitlines()]
     disagreements = [
         f"{case.name}, {peer}: {difference}"
         for peer in PEERS
-        for difference in case.differences(rows, json.loads(runs[peer][0].stdout))
+        for difference in case.differences(runs["assay"][0].stdout, json.loads(runs[peer][0].stdout))
     ]
     best = {name: min(one.seconds for one in each) for name, each in runs.items()}
     cells = [f"{best[name]:.2f} s, {max(one.megabytes for one in each):,.0f} MB" for name, each in runs.items()]

@@ -47,6 +47,8 @@ pub(crate) struct Job {
     pub workspace: Arc<Workspace>,
     pub progress: Arc<Progress>,
     pub threads: Arc<ThreadPool>,
+    /// The figures of the `compare` that last finished.
+    pub comparison: Mutex<Option<crate::compare::Comparison>>,
 }
 
 impl Job {

@@ -3,12 +3,13 @@
 //! Everything goes through an [`Engine`]: give it SQL, and get Arrow batches and a [`Status`].
 //! `docs/library.md` has an example.
 //!
-//! Modules depend one way: `engine` on `syntax`, `rules` and `profile`; those on `sources`,
+//! Modules depend one way: `engine` on `syntax`, `rules`, `profile` and `compare`; those on `sources`,
 //! `semantics` and the crate `assay-udfs`. Nothing here prints.
 
 #![warn(missing_docs)]
 
 mod arguments;
+mod compare;
 mod engine;
 mod error;
 mod job;
@@ -24,6 +25,7 @@ mod syntax;
 mod types;
 
 pub use arrow;
+pub use compare::{Comparison, Counts, Examples};
 pub use engine::{Engine, Options, Output, Rows};
 pub use error::Error;
 pub use job::Progress;

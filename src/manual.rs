@@ -9,7 +9,7 @@ use crate::report::wrap;
 const HELP_WIDTH: usize = 96;
 
 /// Each statement and table function: the words that find it, its syntax, and what it does.
-const TOPICS: [(&[&str], &str, &str); 14] = [
+const TOPICS: [(&[&str], &str, &str); 15] = [
     (
         &["select", "from", "with"],
         "SELECT ... FROM table [WHERE ...] [GROUP BY ...] [ORDER BY ...] [LIMIT n]",
@@ -70,6 +70,11 @@ const TOPICS: [(&[&str], &str, &str); 14] = [
         &["profile"],
         "profile(table [, approximate => false, top => 5, placeholders => [...]])",
         "A table with one row for each column: counts, spread, lengths, patterns, common values and a histogram.",
+    ),
+    (
+        &["compare"],
+        "compare(left, right [, key => ['a', 'b'], ignore => [...], tolerance => 0.01, by_position => false])",
+        "The rows that differ, in key order: the key, `diff` and the list `changes`. A tolerance is a number, a percentage such as '0.5%' or an interval, or those by column: {price: 0.01}.",
     ),
     (
         &["failed_rows", "passed_rows"],

@@ -213,3 +213,54 @@ fn an_export_that_is_ended_leaves_the_old_file() {
         );
     }
 }
+
+#[test]
+fn compare_sums_up_and_writes_every_difference() {
+    let shell = Shell::new();
+    shell.write("a.csv", "id,name,price,old\n1,Ada,1,x\n2,Bo,2,x\n3,Cy,3,x\n4,Di,4,x\n");
+    shell.write("b.csv", "id,name,price\n5,Ed,5\n3,Cy ,3.5\n2,Bo,2.01\n1,Ada,1.0\n");
+    let compare = |more: &[&str]| {
+        shell.assay(
+            &[
+                &["compare", "a.csv", "b.csv", "--key", "id", "--ignore", "old", "--tolerance", "price=0.01"],
+                more,
+            ]
+            .concat(),
+        )
+    };
+    let summary = "\
+left rows   4
+right rows  4
+equal       2  40%
+changed     1  20%
+only left   1  20%
+only right  1  20%
+
+column  changes  of pairs
+──────  ───────  ────────
+name          1     33.3%
+price         1     33.3%
+
+schema
+  old is only on the left, and is ignored
+  price is BIGINT on the left and DOUBLE on the right
+
+example     id
+──────────  ──  ───────────────────────────────────
+changed     3   name: Cy → 'Cy '   price: 3.0 → 3.5
+only_left   4
+only_right  5
+";
+    for ran in [compare(&[]), compare(&["--output", "out.jsonl"])] {
+        assert_eq!((ran.code, ran.stdout.as_str()), (1, summary), "{}", ran.stderr);
+    }
+    let printed = compare(&["--format", "jsonl"]);
+    assert_eq!((printed.code, printed.stdout.lines().count()), (1, 3));
+    assert_eq!(shell.read("out.jsonl"), printed.stdout);
+    let same = shell.assay(&["compare", "a.csv", "FROM 'a.csv' ORDER BY id DESC"]);
+    assert!(same.code == 0 && same.stdout.ends_with("No rows differ.\n"), "{same:?}");
+    assert_refused(
+        &shell.assay(&["compare", "a.csv", "b.csv", "--key", "id"]),
+        "the column `old` is only on the left",
+    );
+}

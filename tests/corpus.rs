@@ -141,3 +141,21 @@ fn conformity_agrees_with_the_json_schema_suite() {
     ];
     assert_eq!(differences, stated);
 }
+
+#[test]
+fn raha_pairs_differ_in_their_known_rows_and_cells() {
+    let Some(corpus) = named("ASSAY_CORPUS") else { return };
+    let session = Session::new();
+    for (name, key, expected) in [
+        ("hospital", "index", "407|509"),
+        ("flights", "tuple_id", "1904|4920"),
+        ("beers", "index", "2410|4362"),
+    ] {
+        let [dirty, clean] = ["dirty", "clean"]
+            .map(|file| format!("read_csv('{}/raha/{name}/{file}.csv', all_text => true)", corpus.display()));
+        let sql = format!(
+            "SELECT count(*), sum(cardinality(changes)) FROM compare({dirty}, {clean}, key => '{key}', by_position => true)"
+        );
+        assert_eq!(session.lines(&sql), [expected], "{name}");
+    }
+}

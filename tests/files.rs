@@ -16,10 +16,17 @@ fn compressed_text() {
     };
     let members = [gzip("a,b\n1,x\n"), gzip("2,y\n")].concat();
     session.write("t.csv.gz", &members);
-    session.write("t.JSONL.zst", zstd::encode_all(&b"{\"a\":1,\"b\":\"x\"}\n{\"a\":2,\"b\":\"y\"}"[..], 1).unwrap());
+    session.write(
+        "t.JSONL.zst",
+        zstd::encode_all(&b"{\"a\":1,\"b\":\"x\"}\n{\"a\":2,\"b\":\"y\"}"[..], 1).unwrap(),
+    );
     session.write("parts/000000_0.gz", &members);
     for name in ["t.csv.gz", "t.JSONL.zst", "parts"] {
-        assert_eq!(session.lines(&format!("SELECT a + 1, b FROM '${{dir}}/{name}'")), ["2|x", "3|y"], "{name}");
+        assert_eq!(
+            session.lines(&format!("SELECT a + 1, b FROM '${{dir}}/{name}'")),
+            ["2|x", "3|y"],
+            "{name}"
+        );
     }
     session.write("cut.csv.gz", &members[..members.len() - 6]);
     assert!(session.error("FROM '${dir}/cut.csv.gz'").contains("cut.csv.gz"));
@@ -28,8 +35,14 @@ fn compressed_text() {
 #[test]
 fn arrow_files_and_streams() {
     let session = Session::new();
-    let rows = session.try_run("SELECT value, arrow_cast('x' || value, 'Dictionary(Int8, Utf8)') AS text FROM range(2)").unwrap().unwrap();
-    let (mut file, mut stream) = (FileWriter::try_new(Vec::new(), &rows.schema).unwrap(), StreamWriter::try_new(Vec::new(), &rows.schema).unwrap());
+    let rows = session
+        .try_run("SELECT value, arrow_cast('x' || value, 'Dictionary(Int8, Utf8)') AS text FROM range(2)")
+        .unwrap()
+        .unwrap();
+    let (mut file, mut stream) = (
+        FileWriter::try_new(Vec::new(), &rows.schema).unwrap(),
+        StreamWriter::try_new(Vec::new(), &rows.schema).unwrap(),
+    );
     file.write(&rows.batches[0]).unwrap();
     stream.write(&rows.batches[0]).unwrap();
     session.write("t/a.arrow", file.into_inner().unwrap());
@@ -46,11 +59,23 @@ fn workbooks() {
         "2|90210|NULL|NULL|2024-02-01|2024-02-01T00:00:00|NULL|false",
     ];
     assert_eq!(session.lines("FROM 'tests/data/workbook.xlsx'"), expected);
-    assert!(session.engine.progress().take_notices()[0].ends_with("read the sheet 'Orders'; for 'Rates', say read_xlsx(path, sheet => name)"));
+    assert!(
+        session.engine.progress().take_notices()[0]
+            .ends_with("read the sheet 'Orders'; for 'Rates', say read_xlsx(path, sheet => name)")
+    );
     for sheet in ["'rates'", "3"] {
-        assert_eq!(session.lines(&format!("SELECT rate * 2 FROM read_xlsx('tests/data/workbook.xlsx', sheet => {sheet})")), ["0.2"]);
+        assert_eq!(
+            session.lines(&format!(
+                "SELECT rate * 2 FROM read_xlsx('tests/data/workbook.xlsx', sheet => {sheet})"
+            )),
+            ["0.2"]
+        );
     }
-    assert!(session.error("FROM read_xlsx('tests/data/workbook.xlsx', sheet => 'Rate')").ends_with("did you mean `Rates`?"));
+    assert!(
+        session
+            .error("FROM read_xlsx('tests/data/workbook.xlsx', sheet => 'Rate')")
+            .ends_with("did you mean `Rates`?")
+    );
     assert!(session.error("FROM read_xlsx('sql/data/orders.csv')").contains("is not an xlsx workbook"));
 }
 
@@ -59,7 +84,12 @@ fn duckdb_reads_exported_parquet() {
     let Some(python) = crate::corpus::named("ASSAY_PYTHON") else { return };
     let shell = Shell::new();
     shell.assay(&["profile", "sql/data/orders.csv", "-o", "profile.parquet"]);
-    shell.assay(&["-o", "results.parquet", "-c", "CREATE SUITE s ON 'sql/data/orders.csv' CHECKS (a NOT NULL (amount)); RUN s"]);
+    shell.assay(&[
+        "-o",
+        "results.parquet",
+        "-c",
+        "CREATE SUITE s ON 'sql/data/orders.csv' CHECKS (a NOT NULL (amount)); RUN s",
+    ]);
     let script = r#"
 import duckdb
 print(duckdb.sql("SELECT null_count, top_values[1].count FROM 'profile.parquet' WHERE column_name = 'id'").fetchall())

@@ -1,6 +1,7 @@
 //! The one integration binary. Prefer a new case in `tests/slt/` to a new test here.
 
 mod cli;
+mod compare;
 mod corpus;
 mod docs;
 mod files;

@@ -8,7 +8,7 @@ use clap::{Parser, Subcommand, ValueEnum};
 
 const AFTER_HELP: &str = "With no command, assay starts a REPL, or runs the SQL that is piped to it.
 
-Exit code: 0 if nothing failed, 1 if a check failed, 2 if something could not run.";
+Exit code: 0 if nothing failed, 1 if a check failed or tables differ, 2 if something could not run.";
 
 /// Profile and check data in SQL
 #[derive(Debug, Parser)]
@@ -62,6 +62,33 @@ pub enum Command {
         #[arg(long)]
         approximate: bool,
     },
+    /// Find the rows that differ between two tables; exits 1 if any do
+    Compare(Compare),
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Compare {
+    /// A file, folder or glob, a table function, or a query
+    pub left: String,
+
+    /// The same
+    pub right: String,
+
+    /// The columns that identify a row [default: all of them]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub key: Vec<String>,
+
+    /// Columns to leave out
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub ignore: Vec<String>,
+
+    /// A difference that counts as none, such as 0.01, 0.5% or '1 second'; for one column, price=0.01
+    #[arg(long, value_name = "[COLUMN=]AMOUNT", value_delimiter = ',')]
+    pub tolerance: Vec<String>,
+
+    /// Pair columns by their order, not their names
+    #[arg(long)]
+    pub by_position: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, ValueEnum)]
@@ -102,7 +129,7 @@ pub fn table_sql(typed: &str) -> String {
     }
 }
 
-fn quoted(path: &str) -> String {
+pub fn quoted(path: &str) -> String {
     format!("'{}'", path.replace('\'', "''").replace("${", "$${"))
 }
 

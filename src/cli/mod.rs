@@ -1,6 +1,7 @@
 //! The command line: the only part that prints.
 
 mod arguments;
+mod compare;
 mod console;
 mod printer;
 mod repl;
@@ -45,14 +46,23 @@ fn run(arguments: Arguments) -> Result<u8, Error> {
 
     let code = match statements(&arguments)? {
         None if arguments.output.is_some() => {
-            Err(Error::new("--output needs -c, run or profile; in the REPL, use COPY"))
+            Err(Error::new("--output needs -c or a command; in the REPL, use COPY"))
         }
         None => repl::run(&engine, runtime.handle(), console, arguments.format).map(|()| 0),
         Some(statements) => {
             let printer = Printer::for_scripts(arguments.format, &console);
-            let script = script::run(&engine, &statements, &printer, arguments.output.as_deref());
+            let (path, printer) = (arguments.output.as_deref(), &printer);
+            let work = async {
+                match &arguments.command {
+                    Some(Command::Compare(tables)) => {
+                        let before = script::run(&engine, &statements, printer, None).await?;
+                        Ok(before.max(compare::run(&engine, tables, printer, path).await?))
+                    }
+                    _ => script::run(&engine, &statements, printer, path).await,
+                }
+            };
             runtime
-                .block_on(console.until_interrupted(script))
+                .block_on(console.until_interrupted(work))
                 .map_or(Ok(INTERRUPTED), |status| status.map(Status::exit_code))
         }
     };
@@ -76,6 +86,7 @@ fn statements(arguments: &Arguments) -> Result<Option<Vec<Statement>>, Error> {
             statements
                 .extend(Statement::split(&format!("FROM profile({}{options})", table_sql(table)), None));
         }
+        Some(Command::Compare(_)) => {}
         None if !arguments.sql.is_empty() => {}
         None if std::io::stdin().is_terminal() => return Ok(None),
         None => statements = read_script(Path::new("-"))?,

@@ -4,8 +4,9 @@ use std::io::{self, IsTerminal, Write};
 
 use assay::arrow::array::RecordBatch;
 use assay::arrow::compute::concat_batches;
+use assay::arrow::datatypes::SchemaRef;
 use assay::report::{Terminal, Writer, grouped};
-use assay::{Error, Output};
+use assay::{Comparison, Error, Output};
 
 use super::arguments::Format;
 use super::console::{Console, has_colour};
@@ -16,7 +17,7 @@ const PAGE_ROWS: usize = 100_000;
 const REPL_ROWS: usize = 100;
 
 pub struct Printer<'a> {
-    format: Format,
+    pub format: Format,
     most_rows: usize,
     pub console: &'a Console,
 }
@@ -31,7 +32,7 @@ impl<'a> Printer<'a> {
     }
 
     /// Prints the rows, and counts them. With `in_full`, even the REPL shows them all.
-    pub async fn print(&self, mut output: Output, in_full: bool) -> Result<usize, Error> {
+    pub async fn print(&self, output: &mut Output, in_full: bool) -> Result<usize, Error> {
         let Some(format) = self.format.for_programs() else {
             return self.print_table(output, if in_full { usize::MAX } else { self.most_rows }).await;
         };
@@ -47,7 +48,7 @@ impl<'a> Printer<'a> {
         writer.finish().map(|_| rows)
     }
 
-    async fn print_table(&self, mut output: Output, most_rows: usize) -> Result<usize, Error> {
+    async fn print_table(&self, output: &mut Output, most_rows: usize) -> Result<usize, Error> {
         let (mut out, mut page, mut rows, mut printed) = (Stdout::default(), Vec::<RecordBatch>::new(), 0, 0);
         let most_rows =
             if output.schema().column_with_name("interval_chart").is_some() { usize::MAX } else { most_rows };
@@ -61,8 +62,7 @@ impl<'a> Printer<'a> {
             }
             let waiting = rows.min(most_rows) - printed;
             if waiting >= PAGE_ROWS || batch.is_none() && (waiting > 0 || printed == 0) {
-                let rows = concat_batches(output.schema(), &std::mem::take(&mut page))
-                    .map_err(|error| Error::new(error.to_string()))?;
+                let rows = joined(output.schema(), &std::mem::take(&mut page))?;
                 self.console.settle();
                 out.write_all(terminal().render(&rows)?.as_bytes())?;
                 printed += waiting;
@@ -80,10 +80,25 @@ impl<'a> Printer<'a> {
         Ok(rows)
     }
 
+    pub fn print_comparison(
+        &self,
+        comparison: &Comparison,
+        schema: &SchemaRef,
+        examples: &[RecordBatch],
+    ) -> Result<(), Error> {
+        self.console.settle();
+        Ok(Stdout::default()
+            .write_all(terminal().render_comparison(comparison, &joined(schema, examples)?)?.as_bytes())?)
+    }
+
     /// Sets a result apart from the one before it.
     pub fn separate(&self) -> Result<(), Error> {
         Ok(Stdout::default().write_all(if self.format == Format::Table { b"\n" } else { b"" })?)
     }
+}
+
+fn joined(schema: &SchemaRef, batches: &[RecordBatch]) -> Result<RecordBatch, Error> {
+    concat_batches(schema, batches).map_err(|error| Error::new(error.to_string()))
 }
 
 fn terminal() -> Terminal {

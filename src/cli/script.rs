@@ -18,7 +18,7 @@ pub async fn run(
     let mut target = path.map(|path| Target::new(path, statements)).transpose()?;
     let (mut worst, mut has_printed) = (Status::Pass, false);
     for (at, statement) in statements.iter().enumerate() {
-        let Some(output) = engine.start(statement).await? else {
+        let Some(mut output) = engine.start(statement).await? else {
             continue;
         };
         worst = worst.max(output.status());
@@ -29,7 +29,7 @@ pub async fn run(
                 if std::mem::replace(&mut has_printed, true) {
                     printer.separate()?;
                 }
-                printer.print(output, true).await?;
+                printer.print(&mut output, true).await?;
             }
         }
     }

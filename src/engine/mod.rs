@@ -103,10 +103,11 @@ impl Engine {
             workspace: Workspace::new(*memory_limit),
             progress: Arc::clone(progress),
             threads: Arc::clone(threads),
+            comparison: Mutex::default(),
         });
         let mut state = context.state();
         state.config_mut().set_extension(Arc::clone(&job));
-        let running = output::Running(Arc::clone(&job.workspace));
+        let running = output::Running(Arc::clone(&job));
         let task = Task { engine: self.clone(), state: Arc::new(state), job, statement: statement.clone() };
         let output = crate::plans::spawn(task.run()).await.map_err(|error| statement.place(&error))?;
         Ok(output.map(|output| output.tied_to(running)))

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use assay_udfs::counting::Workspace;
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use tokio::sync::{Semaphore, mpsc};
 
+use crate::compare::Comparison;
 use crate::error::Error;
+use crate::job::{Job, lock};
 use crate::plans;
 use crate::rules::Status;
 
@@ -25,7 +25,7 @@ pub struct Output {
     batches: BoxStream<'static, Result<RecordBatch>>,
     status: Status,
     errors: Vec<Error>,
-    _running: Option<Running>,
+    running: Option<Running>,
 }
 
 /// All the rows of a statement.
@@ -41,11 +41,11 @@ pub struct Rows {
 }
 
 /// Stops a statement's blocking work when it is dropped.
-pub(super) struct Running(pub Arc<Workspace>);
+pub(super) struct Running(pub Arc<Job>);
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.0.stop();
+        self.0.workspace.stop();
     }
 }
 
@@ -63,6 +63,11 @@ impl Output {
     /// For a `RUN`, the different reasons why checks could not run, each with its place in the suite.
     pub fn errors(&self) -> &[Error] {
         &self.errors
+    }
+
+    /// For a query of `compare` that has been read to its end, the figures of the comparison.
+    pub fn comparison(&self) -> Option<Comparison> {
+        lock(&self.running.as_ref()?.0.comparison).clone()
     }
 
     /// The next batch, or `None` after the last.
@@ -88,7 +93,7 @@ impl Output {
         let count = plan.output_partitioning().partition_count();
         let partitions = (0..count).map(|partition| {
             let batches = plan.execute(partition, Arc::clone(context))?;
-            Ok(read_ahead(batches.boxed(), READ_AHEAD_BYTES / count))
+            Ok(plans::read_ahead(batches.boxed(), READ_AHEAD_BYTES / count))
         });
         Ok(Self::new(
             plan.schema(),
@@ -101,32 +106,10 @@ impl Output {
     }
 
     pub(super) fn tied_to(self, running: Running) -> Self {
-        Self { _running: Some(running), ..self }
+        Self { running: Some(running), ..self }
     }
 
     fn new(schema: SchemaRef, batches: BoxStream<'static, Result<RecordBatch>>) -> Self {
-        Self { schema, batches, status: Status::Pass, errors: Vec::new(), _running: None }
+        Self { schema, batches, status: Status::Pass, errors: Vec::new(), running: None }
     }
-}
-
-fn read_ahead(
-    mut batches: BoxStream<'static, Result<RecordBatch>>,
-    bytes: usize,
-) -> BoxStream<'static, Result<RecordBatch>> {
-    let (sender, mut receiver) = mpsc::unbounded_channel();
-    let room = Arc::new(Semaphore::new(bytes));
-    let task = plans::spawn(async move {
-        while let Some(batch) = batches.try_next().await? {
-            let space = Arc::clone(&room)
-                .acquire_many_owned(batch.get_array_memory_size().min(bytes / 2) as u32)
-                .await;
-            if sender.send((batch, space)).is_err() {
-                break;
-            }
-        }
-        Ok(())
-    });
-    let ready =
-        futures::stream::poll_fn(move |context| receiver.poll_recv(context)).map(|(batch, _)| Ok(batch));
-    ready.chain(futures::stream::once(task).filter_map(|outcome| async { outcome.err().map(Err) })).boxed()
 }

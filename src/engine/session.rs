@@ -17,6 +17,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::{SessionConfig, SessionContext};
 
+use crate::compare::Compare;
 use crate::plans::planner_of;
 use crate::profile::Profile;
 use crate::rules::{Lookup, Measure};
@@ -63,7 +64,12 @@ impl QueryPlanner for Planner {
         plan: &LogicalPlan,
         session: &dyn Session,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let planners = vec![planner_of::<Profile>(), planner_of::<Measure>(), planner_of::<Lookup>()];
+        let planners = vec![
+            planner_of::<Profile>(),
+            planner_of::<Measure>(),
+            planner_of::<Lookup>(),
+            planner_of::<Compare>(),
+        ];
         DefaultPhysicalPlanner::with_extension_planners(planners).create_physical_plan(plan, session).await
     }
 }

@@ -14,7 +14,9 @@ use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties};
-use futures::TryStreamExt;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use tokio::sync::{Semaphore, mpsc};
 
 use crate::job::panic_error;
 pub use node::{Compiler, Plannable, planner_of};
@@ -106,4 +108,27 @@ pub fn batch_of(
 ) -> Result<RecordBatch> {
     let options = arrow::array::RecordBatchOptions::new().with_row_count(Some(rows));
     Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?)
+}
+
+/// Runs a stream in a task of its own, which stays up to about `bytes` ahead of the reader.
+pub fn read_ahead(
+    mut batches: BoxStream<'static, Result<RecordBatch>>,
+    bytes: usize,
+) -> BoxStream<'static, Result<RecordBatch>> {
+    let (sender, mut receiver) = mpsc::unbounded_channel();
+    let room = Arc::new(Semaphore::new(bytes));
+    let task = spawn(async move {
+        while let Some(batch) = batches.try_next().await? {
+            let space = Arc::clone(&room)
+                .acquire_many_owned(batch.get_array_memory_size().min(bytes / 2) as u32)
+                .await;
+            if sender.send((batch, space)).is_err() {
+                break;
+            }
+        }
+        Ok(())
+    });
+    let ready =
+        futures::stream::poll_fn(move |context| receiver.poll_recv(context)).map(|(batch, _)| Ok(batch));
+    ready.chain(futures::stream::once(task).filter_map(|outcome| async { outcome.err().map(Err) })).boxed()
 }

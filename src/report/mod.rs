@@ -1,5 +1,6 @@
 //! Results as people and programs read them: text for a terminal, CSV, JSON and Parquet.
 
+mod comparison;
 mod csv;
 mod file;
 mod grid;

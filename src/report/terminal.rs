@@ -9,6 +9,7 @@ use nu_ansi_term::Style;
 
 use super::grid::{Cell, Fit, Grid};
 use super::{printable, profile, results};
+use crate::compare::Comparison;
 use crate::error::Error;
 use crate::rules::results_schema;
 
@@ -44,6 +45,19 @@ impl Terminal {
             }
             () => self.table(batch)?,
         })
+    }
+
+    /// The figures of a comparison, then `examples`, which are some of its rows.
+    pub fn render_comparison(
+        &self,
+        comparison: &Comparison,
+        examples: &RecordBatch,
+    ) -> Result<String, Error> {
+        Ok(super::comparison::render(
+            comparison,
+            examples,
+            &Self { width: self.width.or(Some(USUAL_WIDTH)), ..*self },
+        )?)
     }
 
     pub(super) fn paint(&self, text: &str, style: Style) -> String {

@@ -123,7 +123,8 @@ fn widen_fields(a: &Fields, b: &Fields) -> Option<Fields> {
     Some(fields.into())
 }
 
-fn places_among(known: &Fields, other: &Fields) -> Vec<usize> {
+/// For each of `other`, its place in `known`, or one past them if it has none.
+pub fn places_among(known: &Fields, other: &Fields) -> Vec<usize> {
     let mut names = Names::default();
     names.place(known.iter().map(|field| field.name()));
     names.place(other.iter().map(|field| field.name()))

@@ -17,7 +17,7 @@ pub type Variables = HashMap<String, String>;
 pub const DISTINCT_OPERATORS: [&str; 2] = ["IS DISTINCT FROM", "IS NOT DISTINCT FROM"];
 
 /// The table functions whose arguments are tables.
-const TAKE_TABLES: [&str; 1] = ["profile"];
+const TAKE_TABLES: [&str; 2] = ["profile", "compare"];
 
 pub fn is_space(token: &TokenWithSpan) -> bool {
     matches!(token.token, Token::Whitespace(_))

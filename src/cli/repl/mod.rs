@@ -112,11 +112,11 @@ impl Repl<'_> {
         for statement in statements {
             let started = Instant::now();
             let work = async {
-                let Some(output) = self.engine.start(statement).await? else {
+                let Some(mut output) = self.engine.start(statement).await? else {
                     return Ok(None);
                 };
                 report_errors(&output, &printer);
-                printer.print(output, statement.is_run()).await.map(Some)
+                printer.print(&mut output, statement.is_run()).await.map(Some)
             };
             let Some(rows) = self.runtime.block_on(self.console.until_interrupted(work)).transpose()? else {
                 self.console.aside("cancelled");

@@ -13,6 +13,7 @@ use datafusion::sql::sqlparser::ast::{
 use super::Binder;
 use super::tables::replace;
 use crate::arguments::{self, Argument, Arguments};
+use crate::compare::CompareOptions;
 use crate::error::{Error, Explained, did_you_mean};
 use crate::plans::Plannable;
 use crate::profile::Profile;
@@ -20,8 +21,9 @@ use crate::rules::{Bind, SuitePlan, Wanted, rows_plan};
 use crate::sources::{Format, ReadOptions};
 use crate::syntax::{Table, select_all};
 
-pub const TABLE_FUNCTIONS: [&str; 8] = [
+pub const TABLE_FUNCTIONS: [&str; 9] = [
     "profile",
+    "compare",
     "failed_rows",
     "passed_rows",
     "read_csv",
@@ -80,6 +82,14 @@ impl Binder<'_> {
                 let [table] = call.positional("table")?;
                 let profile = Profile::new(call.options, &self.task.engine.declared().placeholders)?;
                 self.defer(factor, &function, &[table], Box::new(move |tables| profile.clone().over(tables)))
+            }
+            "compare" => {
+                let tables: [_; 2] = call.positional("left, right")?;
+                let options = CompareOptions::new(call.options)?;
+                let plan = move |tables: Vec<_>| {
+                    options.plan(tables.try_into().or(internal_err!("compare has two tables"))?)
+                };
+                self.defer(factor, &function, &tables, Box::new(plan))
             }
             "failed_rows" => self.suite_rows(factor, call, Wanted::Failed),
             "passed_rows" => self.suite_rows(factor, call, Wanted::Passed),

@@ -8,7 +8,7 @@ mod distribution;
 mod key_set;
 mod keys;
 mod number_tally;
-pub(crate) mod record;
+pub mod record;
 mod text_tally;
 mod workspace;
 

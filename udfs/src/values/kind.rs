@@ -69,7 +69,11 @@ impl Kind {
             text if is_text(text) => Class::Text,
             _ => Class::Other,
         };
-        let divisor = if let Class::Fixed { scale } = class { 10_f64.powi(scale.into()) } else { 1.0 };
+        let divisor = if let Class::Fixed { scale } | Class::WideDecimal { scale } = class {
+            10_f64.powi(scale.into())
+        } else {
+            1.0
+        };
         Self { data_type: data_type.clone(), class, divisor }
     }
 
@@ -183,6 +187,38 @@ impl Kind {
         }
     }
 
+    /// The length of one unit, for dates, times and durations.
+    pub fn unit_nanos(&self) -> Option<i64> {
+        match (self.class, &self.data_type) {
+            (Class::Moment { nanos }, _) => Some(nanos),
+            (_, DataType::Time32(unit) | DataType::Time64(unit) | DataType::Duration(unit)) => {
+                Some(nanos_in(*unit))
+            }
+            _ => None,
+        }
+    }
+
+    /// How far apart two numbers or times are, and the size of the larger. Exact values are
+    /// subtracted before anything is rounded.
+    pub fn distance(&self, a: Value, b: Value) -> Option<(f64, f64)> {
+        let (distance, a, b) = match (self.class, a, b) {
+            (Class::Float, Value::Key(a), Value::Key(b)) => {
+                (self.number(a) - self.number(b), self.number(a), self.number(b))
+            }
+            (_, Value::Key(a), Value::Key(b)) => {
+                (a.abs_diff(b) as f64 / self.divisor, self.number(a), self.number(b))
+            }
+            (Class::WideDecimal { .. }, Value::Text(a), Value::Text(b)) => {
+                let (a, b) = (read_wide(a)?, read_wide(b)?);
+                let number =
+                    |units: i256| units.to_string().parse::<f64>().ok().map(|units| units / self.divisor);
+                (number(a.checked_sub(b)?)?, number(a)?, number(b)?)
+            }
+            _ => return None,
+        };
+        Some((distance.abs(), a.abs().max(b.abs())))
+    }
+
     /// Values back as an array of [`Kind::result_type`].
     pub fn array<'a>(&self, values: impl Iterator<Item = Option<Value<'a>>>) -> Result<ArrayRef> {
         if !self.is_keyed() {
@@ -231,14 +267,9 @@ impl Kind {
     }
 
     fn wide_decimals<'a>(&self, texts: impl Iterator<Item = Option<&'a str>>, scale: i8) -> Result<ArrayRef> {
-        let read = |text: &str| {
-            let (high, low) = text.split_at_checked(32)?;
-            let high = u128::from_str_radix(high, 16).ok()? as i128 ^ i128::MIN;
-            Some(i256::from_parts(u128::from_str_radix(low, 16).ok()?, high))
-        };
         let damaged = || exec_datafusion_err!("the state of a decimal metric is damaged");
         let wide: Decimal256Array = texts
-            .map(|text| text.map(|text| read(text).ok_or_else(damaged)).transpose())
+            .map(|text| text.map(|text| read_wide(text).ok_or_else(damaged)).transpose())
             .collect::<Result<_>>()?;
         Ok(cast(&wide.with_precision_and_scale(76, scale)?, &self.data_type)?)
     }
@@ -251,4 +282,10 @@ fn nanos_in(unit: TimeUnit) -> i64 {
         TimeUnit::Microsecond => 1_000,
         TimeUnit::Nanosecond => 1,
     }
+}
+
+fn read_wide(text: &str) -> Option<i256> {
+    let (high, low) = text.split_at_checked(32)?;
+    let high = u128::from_str_radix(high, 16).ok()? as i128 ^ i128::MIN;
+    Some(i256::from_parts(u128::from_str_radix(low, 16).ok()?, high))
 }

@@ -80,16 +80,28 @@ pub fn is_ascii(texts: &ArrayRef) -> bool {
     }
 }
 
-/// Reading whole buffers is much quicker than reading value by value, unless the values are only
-/// a small part of them. False may also mean that something between the values is not ASCII.
+/// Values that were read from a file lie one after another, and reading that whole stretch of each
+/// buffer is much quicker than reading them one by one. False may also mean that something between
+/// the values is not ASCII, or that they lie too far apart.
 fn buffers_are_ascii(texts: &StringViewArray) -> bool {
     const HIGH_BITS: u128 = u128::from_le_bytes([0x80; 16]) << 32;
-    let bytes: usize = texts.data_buffers().iter().map(|buffer| buffer.len()).sum();
-    let is_ascii = |buffer: &Buffer| buffer.iter().fold(0, |all, byte| all | byte).is_ascii();
-    let inline = |all: u128, &view: &u128| all | if view as u32 <= MAX_INLINE_VIEW_LEN { view } else { 0 };
-    bytes <= 256 * texts.len()
-        && texts.views().iter().fold(0, inline) & HIGH_BITS == 0
-        && texts.data_buffers().iter().all(is_ascii)
+    let (mut inline, mut first, mut last) = (0, u64::MAX, 0);
+    for &view in texts.views() {
+        // The buffer, then the offset in it.
+        let (len, start) = (view as u32, ((view >> 64) as u64).rotate_left(32));
+        let is_inline = len <= MAX_INLINE_VIEW_LEN;
+        inline |= if is_inline { view } else { 0 };
+        first = first.min(if is_inline { u64::MAX } else { start });
+        last = last.max(if is_inline { 0 } else { start + u64::from(len) });
+    }
+    let stretch = |(index, buffer): (u64, &'_ Buffer)| {
+        let place = |at: u64| (at.saturating_sub(index << 32) as usize).min(buffer.len());
+        place(first).min(place(last))..place(last)
+    };
+    let stretches = || (0..).zip(texts.data_buffers().iter()).map(|pair| &pair.1[stretch(pair)]);
+    inline & HIGH_BITS == 0
+        && stretches().map(<[u8]>::len).sum::<usize>() <= 256 * texts.len()
+        && stretches().all(|bytes| bytes.iter().fold(0, |all, byte| all | byte).is_ascii())
 }
 
 /// Tests the spelling of each value. NULL stays NULL.
