@@ -10,9 +10,10 @@
 //! | text in a key | each byte plus one, then `00`. UTF-8 has no byte above `F4` |
 //! | other text | a tag that is its place in the column's dictionary, or gives its length |
 
+use std::hint::select_unpredictable;
 use std::sync::{Arc, Mutex};
 
-use arrow::array::{Array, ArrayRef, AsArray, StringViewArray, UInt8Array};
+use arrow::array::{Array, ArrayRef, AsArray, MAX_INLINE_VIEW_LEN, StringViewArray, UInt8Array};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::UInt8Type;
 use assay_udfs::values::{Kind, Repeats, Value};
@@ -29,6 +30,10 @@ const SMALL: std::ops::Range<u8> = 8..0xF6;
 const DICTIONARY: u8 = 0x80;
 /// Eight bytes of length follow.
 const LONG: u8 = 0xFE;
+/// Short cells are stored as whole words, which needs no loop. Each row has room for the excess.
+const SLACK: usize = 16;
+/// Rows are written a column at a time, so many at once, which stay in the nearest cache.
+const STRIP_ROWS: usize = 128;
 
 #[derive(Debug)]
 pub struct Codec {
@@ -46,23 +51,34 @@ enum Cells {
     Texts(StringViewArray, Option<UInt8Array>),
 }
 
-/// The end of a row's key, and of the row.
-pub type Ends = [usize; 2];
+/// Where a row starts, where its key ends, and where it ends.
+pub type Span = [usize; 3];
 
 impl Codec {
     pub fn new(key: Vec<Kind>, values: Vec<Kind>) -> Self {
         Self { dictionaries: values.iter().map(|_| Mutex::default()).collect(), key, values }
     }
 
-    pub fn encode(&self, columns: &[ArrayRef], out: &mut Vec<u8>, ends: &mut Vec<Ends>) -> Result<()> {
+    /// Appends rows to `out`, with gaps between them.
+    pub fn encode(&self, columns: &[ArrayRef], out: &mut Vec<u8>, spans: &mut Vec<Span>) -> Result<()> {
         let cells: Vec<Cells> =
             columns.iter().enumerate().map(|(at, column)| self.prepare(at, column)).collect::<Result<_>>()?;
+        let mut rooms = vec![0; columns[0].len()];
+        let for_all = SLACK + cells.iter().map(|cells| cells.reserve(&mut rooms)).sum::<usize>();
         let (key, values) = cells.split_at(self.key.len());
-        for row in 0..columns[0].len() {
-            key.iter().for_each(|cells| cells.write(row, out));
-            let key_end = out.len();
-            values.iter().for_each(|cells| cells.write(row, out));
-            ends.push([key_end, out.len()]);
+        for (strip, rooms) in rooms.chunks(STRIP_ROWS).enumerate() {
+            let (mut starts, mut end) = ([0; STRIP_ROWS], out.len());
+            for (start, room) in starts.iter_mut().zip(rooms) {
+                (*start, end) = (end, end + room + for_all);
+            }
+            out.resize(end, 0);
+            let mut write = |cells: &[Cells], mut ends: [usize; STRIP_ROWS]| {
+                cells.iter().for_each(|cells| cells.write(strip * STRIP_ROWS, &mut ends[..rooms.len()], out));
+                ends
+            };
+            let key_ends = write(key, starts);
+            let ends = write(values, key_ends);
+            spans.extend((0..rooms.len()).map(|row| [starts[row], key_ends[row], ends[row]]));
         }
         Ok(())
     }
@@ -102,47 +118,99 @@ impl Codec {
 }
 
 impl Cells {
-    #[inline(always)]
-    fn write(&self, row: usize, out: &mut Vec<u8>) {
+    /// The most bytes that a cell takes: what this returns, plus what it adds to its row's room.
+    fn reserve(&self, rooms: &mut [usize]) -> usize {
         match self {
-            Self::Numbers(keys, nulls) if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) => {
-                write_number((keys[row] ^ SIGN) as i64, out)
-            }
-            Self::Texts(_, Some(places)) if places.values()[row] < DICTIONARY => {
-                out.push(places.values()[row])
-            }
-            Self::Texts(texts, _) if texts.is_valid(row) => {
-                let text = texts.value(row).as_bytes();
-                match u8::try_from(text.len()).ok().filter(|&len| len < LONG - DICTIONARY) {
-                    Some(len) => out.push(DICTIONARY + len),
-                    None => out.extend([LONG].into_iter().chain((text.len() as u64).to_le_bytes())),
+            Self::Numbers(keys, _) => 1 + width(keys.iter().fold(0, |all, &key| all | magnitude(key))),
+            Self::Texts(_, Some(places)) if !places.values().contains(&LONG) => 1,
+            Self::KeyTexts(texts) | Self::Texts(texts, _) => {
+                for (room, len) in rooms.iter_mut().zip(texts.lengths()) {
+                    *room += len as usize + if len < (LONG - DICTIONARY).into() { 0 } else { 8 };
                 }
-                out.extend_from_slice(text);
+                1
             }
-            Self::KeyTexts(texts) if texts.is_valid(row) => {
-                out.extend(texts.value(row).bytes().map(|byte| byte + 1));
-                out.push(0);
+        }
+    }
+
+    /// Writes the cells from row `first` on, each at the end of its row, and moves those ends.
+    fn write(&self, first: usize, ends: &mut [usize], out: &mut [u8]) {
+        #[inline(always)]
+        fn each(
+            (first, ends, out): (usize, &mut [usize], &mut [u8]),
+            nulls: Option<&NullBuffer>,
+            write: impl Fn(usize, &mut [u8]) -> usize,
+        ) {
+            for (row, end) in (first..).zip(ends) {
+                *end += match nulls.is_none_or(|nulls| nulls.is_valid(row)) {
+                    true => write(row, &mut out[*end..]),
+                    false => write_tag(NULL, &mut out[*end..]),
+                };
             }
-            _ => out.push(NULL),
+        }
+        let rows = (first, ends, out);
+        match self {
+            Self::Numbers(keys, None) => each(rows, None, |row, out| write_number(keys[row], out)),
+            Self::Numbers(keys, nulls) => each(rows, nulls.as_ref(), |row, out| write_number(keys[row], out)),
+            Self::Texts(texts, None) => each(rows, texts.nulls(), |row, out| write_text(texts, row, out)),
+            Self::Texts(texts, Some(places)) => {
+                each(rows, texts.nulls(), |row, out| match places.values()[row] {
+                    LONG => write_text(texts, row, out),
+                    place => write_tag(place, out),
+                })
+            }
+            Self::KeyTexts(texts) => each(rows, texts.nulls(), |row, out| {
+                let text = texts.value(row).as_bytes();
+                out.iter_mut().zip(text).for_each(|(out, byte)| *out = byte + 1);
+                text.len() + write_tag(0, &mut out[text.len()..])
+            }),
         }
     }
 }
 
 #[inline(always)]
-fn write_number(number: i64, out: &mut Vec<u8>) {
-    let is_small = (number as u64) < SMALL.len() as u64;
-    let len = if is_small { 0 } else { (71 - ((number ^ number >> 63) | 1).leading_zeros()) / 8 };
-    let tag = match () {
-        () if is_small => SMALL.start + number as u8,
-        () if number < 0 => SMALL.start - len as u8,
-        () => SMALL.end - 1 + len as u8,
+fn write_tag(tag: u8, out: &mut [u8]) -> usize {
+    out[0] = tag;
+    1
+}
+
+#[inline(always)]
+fn write_text(texts: &StringViewArray, row: usize, out: &mut [u8]) -> usize {
+    let view = texts.views()[row];
+    let len = view as u32 as usize;
+    if len <= MAX_INLINE_VIEW_LEN as usize {
+        out[..16].copy_from_slice(&(view >> 32 << 8 | u128::from(DICTIONARY + len as u8)).to_le_bytes());
+        return 1 + len;
+    }
+    let start = if len < (LONG - DICTIONARY).into() {
+        write_tag(DICTIONARY + len as u8, out)
+    } else {
+        out[1..9].copy_from_slice(&(len as u64).to_le_bytes());
+        write_tag(LONG, out) + 8
     };
-    // All nine bytes are stored and the spare ones dropped, which needs no loop.
-    let mut bytes = [tag; 9];
-    bytes[1..].copy_from_slice(&(number as u64).wrapping_shl(64 - 8 * len).to_be_bytes());
-    let end = out.len() + 1 + len as usize;
-    out.extend_from_slice(&bytes);
-    out.truncate(end);
+    out[start..][..len].copy_from_slice(texts.value(row).as_bytes());
+    start + len
+}
+
+/// The bits of a number that differ from its sign.
+#[inline(always)]
+fn magnitude(key: u64) -> u64 {
+    let number = (key ^ SIGN) as i64;
+    (number ^ number >> 63) as u64
+}
+
+#[inline(always)]
+fn width(magnitude: u64) -> usize {
+    (71 - (magnitude | 1).leading_zeros() as usize) / 8
+}
+
+#[inline(always)]
+fn write_number(key: u64, out: &mut [u8]) -> usize {
+    let (number, len) = (key ^ SIGN, width(magnitude(key)) as u8);
+    let is_small = number < SMALL.len() as u64;
+    let tag = select_unpredictable(key < SIGN, SMALL.start - len, SMALL.end - 1 + len);
+    out[1..9].copy_from_slice(&(number << (64 - 8 * len)).to_be_bytes());
+    write_tag(select_unpredictable(is_small, SMALL.start.wrapping_add(number as u8), tag), out)
+        + select_unpredictable(is_small, 0, len.into())
 }
 
 #[inline]

@@ -7,7 +7,7 @@ use datafusion::common::Result;
 use super::codec::{Cell, Decoder};
 use super::columns::Columns;
 use super::differences::{Differences, Layout};
-use super::runs::{KeyRange, Row, Run, sorted_order};
+use super::runs::{KeyRange, Run, sorted};
 use super::summary::Counts;
 
 /// Rows that share a key are matched within a tolerance by trying every pair, up to this many.
@@ -34,40 +34,31 @@ pub struct Merged {
 impl Merger {
     pub fn merge(&self, range: &KeyRange) -> Result<Merged> {
         let buffers = [range.read(&self.runs[0])?, range.read(&self.runs[1])?];
-        let sorted = |side: usize| {
-            range.rows(&buffers[side]).map(|rows| {
-                sorted_order(&rows).into_iter().map(|place| rows[place as usize]).collect::<Vec<Row>>()
-            })
-        };
-        let sides = [sorted(0)?, sorted(1)?];
+        let sides = [sorted(&range.rows(&buffers[0])?), sorted(&range.rows(&buffers[1])?)];
         let (mut left, mut right) = (&sides[0][..], &sides[1][..]);
         let (mut found, mut cells) = (Differences::new(self), Vec::new());
-        while let Some(key) = [left.first(), right.first()].into_iter().flatten().map(|row| row.key).min() {
+        loop {
+            let equal = left.iter().zip(right).take_while(|(a, b)| a.bytes == b.bytes).count();
+            found.counts.equal += equal as u64;
+            (left, right) = (&left[equal..], &right[equal..]);
+            let Some(key) = left.first().into_iter().chain(right.first()).map(|row| row.key()).min() else {
+                return found.finish();
+            };
             let [on_left, on_right] = [&mut left, &mut right].map(|rows| {
-                let (same, rest) = rows.split_at(rows.iter().take_while(|row| row.key == key).count());
+                let (same, rest) = rows.split_at(rows.iter().take_while(|row| row.key() == key).count());
                 *rows = rest;
                 same
             });
-            match (on_left, on_right) {
-                ([a], [b]) if a.values == b.values => found.counts.equal += 1,
-                _ if self.decoder.values.is_empty() || on_left.is_empty() || on_right.is_empty() => {
-                    let paired = on_left.len().min(on_right.len());
-                    found.counts.equal += paired as u64;
-                    found.add_unpaired(key, on_left.len() - paired, on_right.len() - paired)?;
-                }
-                _ => {
-                    cells.clear();
-                    on_left
-                        .iter()
-                        .chain(on_right)
-                        .try_for_each(|row| self.decoder.values(row.values, &mut cells))
-                        .ok_or_else(damaged)?;
-                    let (on_left, on_right) = cells.split_at(on_left.len() * self.decoder.values.len());
-                    self.pair_off(key, on_left, on_right, &mut found)?;
-                }
+            if on_left.is_empty() || on_right.is_empty() {
+                found.add_unpaired(key, on_left.len(), on_right.len())?;
+                continue;
             }
+            cells.clear();
+            let mut rows = on_left.iter().chain(on_right);
+            rows.try_for_each(|row| self.decoder.values(row.values(), &mut cells)).ok_or_else(damaged)?;
+            let (on_left, on_right) = cells.split_at(on_left.len() * self.decoder.values.len());
+            self.pair_off(key, on_left, on_right, &mut found)?;
         }
-        found.finish()
     }
 
     /// Pairs the rows that share a key: first the equal ones, then those within the tolerance, and

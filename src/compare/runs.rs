@@ -7,46 +7,56 @@ use arrow::buffer::Buffer;
 use assay_udfs::counting::{Block, Workspace, record};
 use datafusion::common::Result;
 
-use super::codec::{Codec, Ends};
+use super::codec::{Codec, Span};
 
 /// A run remembers the key of a row about this often, to find a range without reading the rest.
 const MARK_BYTES: usize = 2048;
 
+/// No key is the start of another, so rows in the order of their bytes are in that of their keys.
 #[derive(Debug, Clone, Copy)]
 pub struct Row<'a> {
-    pub key: &'a [u8],
-    pub values: &'a [u8],
+    pub bytes: &'a [u8],
+    key_len: usize,
 }
 
-/// The places of `rows` in the order of their keys. Rows that are in order already cost one pass.
-pub fn sorted_order(rows: &[Row]) -> Vec<u32> {
-    let Some(first) = rows.first().filter(|_| !rows.is_sorted_by_key(|row| row.key)) else {
-        return (0..rows.len() as u32).collect();
+impl<'a> Row<'a> {
+    pub fn key(self) -> &'a [u8] {
+        &self.bytes[..self.key_len]
+    }
+
+    pub fn values(self) -> &'a [u8] {
+        &self.bytes[self.key_len..]
+    }
+}
+
+/// The rows in the order of their keys.
+pub fn sorted<'a>(rows: &[Row<'a>]) -> Vec<Row<'a>> {
+    let Some(first) = rows.first().map(|row| row.key()) else {
+        return Vec::new();
     };
-    // Each row becomes one number: the first bits in which keys differ, then its place.
-    let shared = rows.iter().fold(first.key.len(), |shared, row| {
-        first.key[..shared].iter().zip(row.key).take_while(|(a, b)| a == b).count()
+    // Each row becomes one number: the first bits in which rows differ, then its place.
+    let shared = rows.iter().fold(first.len(), |shared, row| {
+        first[..shared].iter().zip(row.bytes).take_while(|(a, b)| a == b).count()
     });
     let place_bits = rows.len().ilog2() + 1;
     let rank = |(place, row): (usize, &Row)| {
-        let start = row.key[shared..]
-            .iter()
-            .take(8)
-            .zip((0..8).rev())
-            .fold(0, |start, (&byte, at)| start | u64::from(byte) << (8 * at));
+        let rest = &row.bytes[shared..];
+        let padded = || std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0));
+        let start = u64::from_be_bytes(rest.first_chunk().copied().unwrap_or_else(padded));
         start >> place_bits << place_bits | place as u64
     };
     let mut ranks: Vec<u64> = rows.iter().enumerate().map(rank).collect();
     ranks.sort_unstable();
-    let place = |rank: &u64| (rank & ((1 << place_bits) - 1)) as u32;
+    let row = |rank: &u64| rows[(rank & ((1 << place_bits) - 1)) as usize];
     for tied in ranks.chunk_by_mut(|a, b| a >> place_bits == b >> place_bits).filter(|tied| tied.len() > 1) {
-        tied.sort_unstable_by_key(|rank| rows[place(rank) as usize].key);
+        tied.sort_unstable_by_key(|rank| row(rank).key());
     }
-    ranks.iter().map(place).collect()
+    ranks.iter().map(row).collect()
 }
 
 #[derive(Debug)]
 pub struct Run {
+    /// One record for each row, whose count is the length of its key.
     records: Block,
     bytes: usize,
     /// The marked rows: where each starts, and where its key lies in `marked_keys`.
@@ -110,16 +120,12 @@ impl KeyRange {
     /// The rows of the range among what [`KeyRange::read`] gave, run after run.
     pub fn rows<'a>(&self, buffers: &'a [Buffer]) -> Result<Vec<Row<'a>>> {
         let mut rows = Vec::new();
-        for mut records in buffers.iter().map(Buffer::as_slice) {
+        for records in buffers.iter().map(Buffer::as_slice) {
             let start = rows.len();
-            while !records.is_empty() {
-                let mut next =
-                    || record::read(&mut records).map(|(bytes, _)| bytes).ok_or_else(record::damaged);
-                rows.push(Row { key: next()?, values: next()? });
-            }
-            let end = start + rows[start..].partition_point(|row| self.is_before_end(row.key));
+            record::for_each(records, |bytes, key_len| rows.push(Row { bytes, key_len: key_len as usize }))?;
+            let end = start + rows[start..].partition_point(|row| self.is_before_end(row.key()));
             rows.truncate(end);
-            rows.drain(start..start + rows[start..].partition_point(|row| row.key < &self.from[..]));
+            rows.drain(start..start + rows[start..].partition_point(|row| row.key() < &self.from[..]));
         }
         Ok(rows)
     }
@@ -131,7 +137,7 @@ pub struct Spool {
     workspace: Arc<Workspace>,
     buffer_bytes: usize,
     bytes: Vec<u8>,
-    ends: Vec<Ends>,
+    spans: Vec<Span>,
     runs: Vec<Run>,
 }
 
@@ -142,15 +148,15 @@ impl Spool {
             workspace: Arc::clone(workspace),
             buffer_bytes,
             bytes: Vec::new(),
-            ends: Vec::new(),
+            spans: Vec::new(),
             runs: Vec::new(),
         }
     }
 
     pub fn add(&mut self, columns: &[ArrayRef]) -> Result<()> {
-        self.codec.encode(columns, &mut self.bytes, &mut self.ends)?;
+        self.codec.encode(columns, &mut self.bytes, &mut self.spans)?;
         // Sorting takes some bytes for each row, however short it is.
-        if self.bytes.len() + 32 * self.ends.len() >= self.buffer_bytes { self.seal() } else { Ok(()) }
+        if self.bytes.len() + 48 * self.spans.len() >= self.buffer_bytes { self.seal() } else { Ok(()) }
     }
 
     pub fn finish(mut self) -> Result<Vec<Run>> {
@@ -158,26 +164,23 @@ impl Spool {
     }
 
     fn seal(&mut self) -> Result<()> {
-        if self.ends.is_empty() {
+        if self.spans.is_empty() {
             return Ok(());
         }
-        let starts = [0].into_iter().chain(self.ends.iter().map(|ends| ends[1]));
-        let row = |(start, &[key_end, end]): (usize, &Ends)| Row {
-            key: &self.bytes[start..key_end],
-            values: &self.bytes[key_end..end],
-        };
-        let rows: Vec<Row> = starts.zip(&self.ends).map(row).collect();
-        let size = rows.iter().map(|row| record::size(row.key, 1) + record::size(row.values, 1)).sum();
+        let row =
+            |&[start, key_end, end]: &Span| Row { bytes: &self.bytes[start..end], key_len: key_end - start };
+        let rows: Vec<Row> = self.spans.iter().map(row).collect();
+        let size = rows.iter().map(|row| record::size(row.bytes, row.key_len as u64)).sum();
         let (mut records, mut marks, mut marked_keys, mut next_mark) =
             (Vec::with_capacity(size), Vec::new(), Vec::new(), 0);
-        for Row { key, values } in sorted_order(&rows).into_iter().map(|place| rows[place as usize]) {
+        for row in sorted(&rows) {
             if records.len() >= next_mark {
+                let key = row.key();
                 marks.push((records.len(), marked_keys.len() as u32..(marked_keys.len() + key.len()) as u32));
                 marked_keys.extend_from_slice(key);
                 next_mark = records.len() + MARK_BYTES.max(64 * key.len());
             }
-            record::write(&mut records, key, 1);
-            record::write(&mut records, values, 1);
+            record::write(&mut records, row.bytes, row.key_len as u64);
         }
         self.runs.push(Run {
             records: self.workspace.keep(Buffer::from_vec(records))?,
@@ -186,7 +189,7 @@ impl Spool {
             marked_keys,
         });
         self.bytes.clear();
-        self.ends.clear();
+        self.spans.clear();
         Ok(())
     }
 }

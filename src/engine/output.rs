@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
@@ -15,6 +15,7 @@ use crate::error::Error;
 use crate::job::{Job, lock};
 use crate::plans;
 use crate::rules::Status;
+use crate::sources::distinct_names;
 
 /// What all partitions together may have ready while an earlier one is being read.
 const READ_AHEAD_BYTES: usize = 64 << 20;
@@ -95,10 +96,22 @@ impl Output {
             let batches = plan.execute(partition, Arc::clone(context))?;
             Ok(plans::read_ahead(batches.boxed(), READ_AHEAD_BYTES / count))
         });
-        Ok(Self::new(
-            plan.schema(),
-            futures::stream::iter(partitions.collect::<Result<Vec<_>>>()?).flatten().boxed(),
-        ))
+        let batches = futures::stream::iter(partitions.collect::<Result<Vec<_>>>()?).flatten();
+        // A join can give two columns one name, and readers of JSON or Parquet would lose one of them.
+        let given = plan.schema();
+        let names =
+            distinct_names(&given.fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>());
+        let fields =
+            given.fields().iter().zip(names).map(|(field, name)| field.as_ref().clone().with_name(name));
+        let schema =
+            Arc::new(Schema::new_with_metadata(fields.collect::<Vec<_>>(), given.metadata().clone()));
+        if schema == given {
+            return Ok(Self::new(given, batches.boxed()));
+        }
+        let renamed = Arc::clone(&schema);
+        let rename =
+            move |batch: RecordBatch| plans::batch_of(&renamed, batch.columns().to_vec(), batch.num_rows());
+        Ok(Self::new(schema, batches.map(move |batch| batch.and_then(&rename)).boxed()))
     }
 
     pub(super) fn judged(self, status: Status, errors: Vec<Error>) -> Self {

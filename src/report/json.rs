@@ -38,7 +38,8 @@ fn for_each_value(values: &dyn Array, mut visit: impl FnMut(Option<&[u8]>)) -> R
     Ok(())
 }
 
-/// Arrow would write NaN and the infinities as `null`, and refuse a map whose keys are not text.
+/// Arrow would write NaN and the infinities as `null`, write an error in place of an infinite date,
+/// and refuse a map whose keys are not text.
 #[derive(Debug)]
 struct Lossless;
 
@@ -59,7 +60,8 @@ impl EncoderFactory for Lossless {
             floats.as_ref().is_some_and(|floats| floats.iter().flatten().any(|float| !float.is_finite()));
         let has_odd_keys =
             values.as_map_opt().is_some_and(|map| !assay_udfs::values::is_text(map.key_type()));
-        if !has_odd_floats && !has_odd_keys {
+        let is_time = matches!(values.data_type(), DataType::Date32 | DataType::Timestamp(..));
+        if !has_odd_floats && !has_odd_keys && !is_time {
             return Ok(None);
         }
         let texts =

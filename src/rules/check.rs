@@ -5,13 +5,15 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, Tr
 use datafusion::common::{Column, DFSchema, Result, ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::expr::Exists;
 use datafusion::logical_expr::utils::{conjunction, find_aggregate_exprs};
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, lit};
+use datafusion::logical_expr::{
+    Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, cast, lit, try_cast,
+};
 use datafusion::sql::sqlparser::ast::{self, Spanned};
 
 use super::measure::{Gauge, Shown};
 use super::{Bind, shape};
 use crate::error::Explained;
-use crate::semantics::{common_type, strict, strict_value};
+use crate::semantics::{common_type, strict, strict_value, with_typed_extremes};
 use crate::syntax::{Check, Rule, Table};
 use crate::types::sql_name;
 
@@ -117,8 +119,18 @@ impl Context<'_> {
         }
     }
 
+    /// A value that comes from the row. `'id'` in place of `id` would pass without a look at it.
+    fn column(&self, expr: &ast::Expr) -> Result<Expr> {
+        match self.value(expr)? {
+            Expr::Literal(..) => plan_err!("{expr} is a constant, not a column")
+                .at(expr.span())
+                .help(Some("a column's name goes in double quotes, or in none".into())),
+            value => Ok(value),
+        }
+    }
+
     fn values(&self, exprs: &[ast::Expr]) -> Result<Vec<Expr>> {
-        exprs.iter().map(|expr| self.value(expr)).collect()
+        exprs.iter().map(|expr| self.column(expr)).collect()
     }
 
     fn shown(&self, exprs: &[ast::Expr]) -> Result<Vec<Shown>> {
@@ -136,8 +148,8 @@ impl Context<'_> {
         let plan = self.binder.table(table)?;
         let other = Context { schema: plan.schema(), binder: self.binder };
         let (mut own_key, mut their_key) = (Vec::new(), Vec::new());
-        for (at, (own_name, their_name)) in key.iter().zip(referenced).enumerate() {
-            let (own, theirs) = (self.value(own_name)?, other.value(their_name)?);
+        for (own_name, their_name) in key.iter().zip(referenced) {
+            let (own, theirs) = (self.column(own_name)?, other.column(their_name)?);
             let types = [own.get_type(self.schema)?, theirs.get_type(other.schema)?];
             let common = common_type(&types[0], &types[1]).ok_or_else(|| {
                 let [own, theirs] = types.each_ref().map(sql_name);
@@ -146,15 +158,28 @@ impl Context<'_> {
                 )
                 .at(own_name.span())
             })?;
+            // A long integer that only rounds to a float must not match it.
+            if common.is_floating() && types.iter().any(DataType::is_integer) {
+                let survives = |value: &Expr, found: &DataType| match found.is_integer() {
+                    true => try_cast(cast(value.clone(), common.clone()), found.clone())
+                        .eq(value.clone())
+                        .is_true(),
+                    false => lit(true),
+                };
+                own_key.push(survives(&own, &types[0]));
+                their_key.push(survives(&theirs, &types[1]));
+            }
             own_key.push(own.cast_to(&common, self.schema)?);
-            their_key.push(theirs.cast_to(&common, other.schema)?.alias(format!("__key_{at}")));
+            their_key.push(theirs.cast_to(&common, other.schema)?);
         }
+        let their_key = their_key.into_iter().enumerate().map(|(at, part)| part.alias(format!("__key_{at}")));
         let keys = Box::new(LogicalPlanBuilder::from(plan.clone()).project(their_key)?.build()?);
         Ok(Test::Reference { key: own_key, keys, shown: self.shown(key)? })
     }
 
     fn condition(&self, written: &ast::Expr, check: &Check) -> Result<(Option<String>, Test)> {
         let bound = self.bind(written).and_then(|bound| self.require_boolean(bound)).at(written.span())?;
+        let bound = with_typed_extremes(bound, self.schema)?;
         let (columns, aggregates) = (columns_of(&bound)?, find_aggregate_exprs([&bound]));
         let names: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
         let about = (!names.is_empty()).then(|| names.join(", "));
@@ -169,13 +194,13 @@ impl Context<'_> {
             return plan_err!("TOLERATE counts rows, so it cannot go with an aggregate").at(check.name.span);
         }
         self.require_aggregated(&bound, &self.values(&check.by)?).at(written.span())?;
-        let (mut shown, mut bounds) = match one_comparison(&bound.unalias(), written) {
+        let (mut shown, mut bounds) = match one_comparison(&bound.clone().unalias(), written) {
             Some((metric, bounds)) => (vec![metric], Some(bounds)),
             None => (aggregates.into_iter().map(shown_aggregate).collect::<Result<_>>()?, None),
         };
         // What is shown must be measured just as the condition measures it.
         for value in shown.iter_mut().map(|shown| &mut shown.value).chain(bounds.iter_mut().flatten()) {
-            *value = strict_value(std::mem::take(value), self.schema)?;
+            *value = strict_value(value, &bound, self.schema)?;
         }
         Ok((about, Test::Measured(Gauge::Aggregates { condition, shown, bounds: bounds.map(Box::new) })))
     }

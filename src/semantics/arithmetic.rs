@@ -8,8 +8,9 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Datum, Scalar};
 use arrow::compute::kernels::{cmp, numeric};
 use arrow::compute::nullif;
-use arrow::datatypes::{DataType, Decimal128Type, Float64Type};
+use arrow::datatypes::{DataType, Decimal128Type, Float64Type, TimeUnit};
 use arrow::error::ArrowError;
+use assay_udfs::values::is_text;
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::type_coercion::binary::BinaryTypeCoercer;
 use datafusion::logical_expr::{
@@ -17,16 +18,27 @@ use datafusion::logical_expr::{
     Volatility, binary_expr, cast, lit,
 };
 
-use super::comparison::exact_literal;
+use super::UTC;
+use super::comparison::{exact_literal, is_moment};
 
 pub fn plan(left: Expr, operator: Operator, right: Expr, schema: &DFSchema) -> Expr {
-    let number_type =
-        |side: &Expr| side.get_type(schema).ok().filter(|found| found.is_numeric() || found.is_null());
-    let (Some(left_type), Some(right_type)) = (number_type(&left), number_type(&right)) else {
+    let (Ok(left_type), Ok(right_type)) = (left.get_type(schema), right.get_type(schema)) else {
         return binary_expr(left, operator, right);
     };
+    let is_number = |found: &DataType| found.is_numeric() || found.is_null() || is_text(found);
+    if !is_number(&left_type) || !is_number(&right_type) {
+        let [for_left, for_right] =
+            [time_type(&left_type, &right, &right_type), time_type(&right_type, &left, &left_type)];
+        return binary_expr(
+            for_left.into_iter().fold(left, cast),
+            operator,
+            for_right.into_iter().fold(right, cast),
+        );
+    }
     let sides = [(left, left_type), (right, right_type)];
-    let is_exact = |(side, found): &(Expr, DataType)| !found.is_floating() || exact_literal(side).is_some();
+    let is_exact = |(side, found): &(Expr, DataType)| {
+        !found.is_floating() && !is_text(found) || exact_literal(side).is_some()
+    };
     let in_floats = operator == Operator::Divide || !sides.iter().all(is_exact);
     let [left, right] = sides.map(|(side, found)| match found {
         DataType::Float64 if in_floats => side,
@@ -42,6 +54,20 @@ pub fn plan(left: Expr, operator: Operator, right: Expr, schema: &DFSchema) -> E
             binary_expr(left, operator, right)
         }
         _ => ScalarUDF::from(Checked::new(operator)).call(vec![left, right]),
+    }
+}
+
+/// The type that a date or a time must take to meet `other`, if not its own.
+fn time_type(own: &DataType, other: &Expr, other_type: &DataType) -> Option<DataType> {
+    let is_whole_days = matches!(other.as_literal(), Some(ScalarValue::IntervalMonthDayNano(Some(span))) if span.nanoseconds == 0);
+    let has_zone = |found: &DataType| matches!(found, DataType::Timestamp(_, Some(_)));
+    match (own, other_type) {
+        (DataType::Date32, DataType::Interval(_) | DataType::Duration(_)) if !is_whole_days => {
+            Some(DataType::Timestamp(TimeUnit::Microsecond, None))
+        }
+        _ if !is_moment(own) || !is_moment(other_type) || has_zone(own) == has_zone(other_type) => None,
+        (DataType::Timestamp(unit, _), _) => Some(DataType::Timestamp(*unit, Some(UTC.into()))),
+        _ => Some(DataType::Timestamp(TimeUnit::Microsecond, Some(UTC.into()))),
     }
 }
 

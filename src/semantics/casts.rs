@@ -6,7 +6,7 @@ use datafusion::functions::datetime::expr_fn::to_local_time;
 use datafusion::functions::math::expr_fn::round;
 use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
 
-use super::functions::at_time_zone;
+use super::functions::{at_time_zone, opaque};
 
 /// The functions whose result is one of their arguments.
 const CHOOSERS: [&str; 6] = ["coalesce", "nvl", "nullif", "greatest", "least", "make_array"];
@@ -24,7 +24,24 @@ pub fn rewrite(mut expr: Expr, schema: &DFSchema) -> Expr {
         }
         _ => {}
     }
-    expr
+    if loses_detail(&expr, schema) { opaque(expr) } else { expr }
+}
+
+/// The optimizer would drop such a cast from a comparison with a literal.
+fn loses_detail(expr: &Expr, schema: &DFSchema) -> bool {
+    use DataType::*;
+    let (value, to, may_be_null) = match expr {
+        Expr::Cast(to) => (&to.expr, to.field.data_type(), false),
+        Expr::TryCast(to) => (&to.expr, to.field.data_type(), true),
+        _ => return false,
+    };
+    value.get_type(schema).is_ok_and(|from| match (&from, to) {
+        _ if may_be_null && !assay_udfs::values::is_text(&from) => true,
+        (Timestamp(from, _), Timestamp(to, _)) => from > to,
+        (Timestamp(..) | Date64, Date32) => true,
+        (Decimal128(_, from), Decimal128(_, to)) => from > to,
+        _ => false,
+    })
 }
 
 /// Changes the value that is about to be cast.

@@ -1,18 +1,19 @@
 //! Gives the operands of a comparison one type, without losing what they say.
 
-use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
+use arrow::datatypes::{DataType, TimeUnit};
 use assay_udfs::formats::is_plain_number;
 use assay_udfs::values::is_text;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 use datafusion::logical_expr::{
     Between, Expr, ExprSchemable, Operator, Volatility, binary_expr, cast, lit, try_cast,
 };
 
+use super::UTC;
 use super::casts::with_seconds;
-use super::functions::{saturating_nanos, total_nanos};
+use super::functions::{INTERVAL, in_days, saturating_nanos, total_nanos};
 
 /// Every whole number up to this is exact as a float.
 const EXACT_IN_FLOAT: f64 = (1_u64 << 53) as f64;
@@ -30,6 +31,47 @@ pub enum Text {
 pub struct Operand {
     pub given: Expr,
     pub aligned: Expr,
+}
+
+pub fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    match &mut expr {
+        // DataFusion's simplifications of lists lose the unknown that a NULL in one gives.
+        Expr::InList(list) if list.list.iter().any(is_null_literal) => {
+            list.list.retain(|item| !is_null_literal(item));
+            let (operator, unknown) =
+                (if list.negated { Operator::And } else { Operator::Or }, lit(ScalarValue::Boolean(None)));
+            return Ok(if list.list.is_empty() {
+                unknown
+            } else {
+                binary_expr(rewrite(expr, schema)?, operator, unknown)
+            });
+        }
+        Expr::AggregateFunction(call) if ["min", "max"].contains(&call.func.name()) => {
+            if let [span] = &mut call.params.args[..]
+                && span.get_type(schema).is_ok_and(|found| found == INTERVAL)
+            {
+                *span = in_days(std::mem::take(span));
+            }
+        }
+        _ => {}
+    }
+    let (expr, operands) = align(expr, schema, Text::Convert);
+    let has = |test: fn(&DataType) -> bool| {
+        operands.iter().any(|operand| operand.given.get_type(schema).is_ok_and(|found| test(&found)))
+    };
+    if has(is_moment) && has(DataType::is_numeric) {
+        return plan_err!(
+            "a date or a time cannot be compared with a number; write a date in quotes, as in '2024-01-31'"
+        );
+    }
+    Ok(expr)
+}
+
+fn is_null_literal(expr: &Expr) -> bool {
+    match expr {
+        Expr::Cast(to) => is_null_literal(&to.expr),
+        other => other.as_literal().is_some_and(ScalarValue::is_null),
+    }
 }
 
 /// The comparison with its operands aligned. Any other expression comes back as it is.
@@ -92,12 +134,13 @@ fn number_literal(expr: &Expr) -> Option<f64> {
     }
 }
 
-fn is_moment(found: &DataType) -> bool {
+pub fn is_moment(found: &DataType) -> bool {
     matches!(found, DataType::Date32 | DataType::Date64 | DataType::Timestamp(..))
 }
 
+/// Times meet in UTC, so that one with no zone means the same whatever zone the other is shown in.
 fn zone_among(types: &[DataType]) -> Option<std::sync::Arc<str>> {
-    types.iter().find_map(|found| if let DataType::Timestamp(_, zone) = found { zone.clone() } else { None })
+    types.iter().any(|found| matches!(found, DataType::Timestamp(_, Some(_)))).then(|| UTC.into())
 }
 
 fn map(operands: Vec<Expr>, types: &[DataType], each: impl Fn(Expr, &DataType) -> Expr) -> Vec<Expr> {
@@ -211,9 +254,8 @@ fn align_spans(operands: Vec<Expr>, types: &[DataType], _: Text) -> Vec<Expr> {
     {
         return operands;
     }
-    let interval = DataType::Interval(IntervalUnit::MonthDayNano);
     map(operands, types, |operand, found| {
-        total_nanos(if is_span(found) { operand } else { cast(operand, interval.clone()) })
+        total_nanos(if is_span(found) { operand } else { cast(operand, INTERVAL) })
     })
 }
 

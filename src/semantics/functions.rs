@@ -6,7 +6,8 @@ use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Int64Array};
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{cast, is_null};
 use arrow::datatypes::{
-    DataType, Field, FieldRef, Int64Type, IntervalMonthDayNanoType, IntervalUnit, TimeUnit,
+    DataType, Decimal128Type, Field, FieldRef, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType,
+    IntervalUnit, TimeUnit,
 };
 use assay_udfs::values::is_text;
 use datafusion::common::tree_node::TreeNode;
@@ -19,6 +20,8 @@ use datafusion::logical_expr::{
 use super::UTC;
 
 const NANOS: DataType = DataType::Decimal128(38, 0);
+const DAY_NANOS: i128 = 86_400_000_000_000;
+pub const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
 pub const AT_TIME_ZONE: &str = "at_time_zone";
 
 /// `x AT TIME ZONE zone`: the same instant in that zone, or the instant at which its clocks show `x`.
@@ -34,6 +37,16 @@ pub fn saturating_nanos(micros: Expr) -> Expr {
 /// The length of an interval or a duration, with a month as 30 days.
 pub fn total_nanos(span: Expr) -> Expr {
     Function::new(Kind::TotalNanos, 1).call(vec![span])
+}
+
+/// An interval as days and a part of a day, in which form intervals sort by length.
+pub fn in_days(span: Expr) -> Expr {
+    Function::new(Kind::InDays, 1).call(vec![span])
+}
+
+/// The same value, which the optimizer cannot look into.
+pub fn opaque(value: Expr) -> Expr {
+    Function::new(Kind::Opaque, 1).call(vec![value])
 }
 
 /// Gives an aggregate's input a type in which its result cannot wrap or be cut short.
@@ -59,6 +72,8 @@ enum Kind {
     AtTimeZone,
     SaturatingNanos,
     TotalNanos,
+    InDays,
+    Opaque,
     ForSum,
     ForAverage,
     ForDistinct,
@@ -80,7 +95,10 @@ impl Function {
     /// The result's type, for the kinds that are only a cast.
     fn cast_type(&self, input: &DataType) -> Option<DataType> {
         Some(match (self.kind, input) {
-            (Kind::AtTimeZone | Kind::SaturatingNanos | Kind::TotalNanos, _) => return None,
+            (
+                Kind::AtTimeZone | Kind::SaturatingNanos | Kind::TotalNanos | Kind::InDays | Kind::Opaque,
+                _,
+            ) => return None,
             // A column with no values at all is text.
             (Kind::ForSum | Kind::ForAverage, _) if is_text(input) => DataType::Float64,
             (Kind::ForSum, DataType::Boolean) => DataType::Int32,
@@ -102,6 +120,8 @@ impl ScalarUDFImpl for Function {
             Kind::AtTimeZone => AT_TIME_ZONE,
             Kind::SaturatingNanos => "saturating_nanos",
             Kind::TotalNanos => "total_nanos",
+            Kind::InDays => "in_days",
+            Kind::Opaque => "opaque",
             _ => "widened",
         }
     }
@@ -132,6 +152,7 @@ impl ScalarUDFImpl for Function {
         let data_type = match (self.cast_type(input), call.scalar_arguments) {
             (Some(wide), _) => wide,
             _ if self.kind == Kind::TotalNanos => NANOS,
+            _ if matches!(self.kind, Kind::InDays | Kind::Opaque) => input.clone(),
             (None, [_]) => DataType::Timestamp(TimeUnit::Nanosecond, zone),
             (None, [_, Some(zone)]) if let Some(Some(zone)) = zone.try_as_str() => {
                 DataType::Timestamp(unit, Some(zone.into()))
@@ -157,6 +178,16 @@ impl ScalarUDFImpl for Function {
                 with_units(&input()?, wanted, |micros| micros.saturating_mul(1000))?
             }
             (Kind::TotalNanos, _) => lengths(&input()?)?,
+            (Kind::InDays, _) => {
+                let split = |nanos: i128| {
+                    IntervalMonthDayNano::new(0, (nanos / DAY_NANOS) as i32, (nanos % DAY_NANOS) as i64)
+                };
+                Arc::new(
+                    lengths(&input()?)?
+                        .as_primitive::<Decimal128Type>()
+                        .unary::<_, IntervalMonthDayNanoType>(split),
+                )
+            }
             (Kind::AtTimeZone, DataType::Timestamp(unit, _)) => in_zone(&input()?, *unit, wanted)?,
             _ => return call.args[0].cast_to(wanted, None),
         }))
@@ -178,12 +209,9 @@ fn lengths(spans: &ArrayRef) -> Result<ArrayRef> {
         let unit = i128::from(1_000_000_000 / per_second(*unit));
         cast(spans, &DataType::Int64)?.as_primitive::<Int64Type>().unary(|units| i128::from(units) * unit)
     } else {
-        cast(spans, &DataType::Interval(IntervalUnit::MonthDayNano))?
-            .as_primitive::<IntervalMonthDayNanoType>()
-            .unary(|span| {
-                (i128::from(span.months) * 30 + i128::from(span.days)) * 86_400_000_000_000
-                    + i128::from(span.nanoseconds)
-            })
+        cast(spans, &INTERVAL)?.as_primitive::<IntervalMonthDayNanoType>().unary(|span| {
+            (i128::from(span.months) * 30 + i128::from(span.days)) * DAY_NANOS + i128::from(span.nanoseconds)
+        })
     };
     Ok(Arc::new(nanos.with_data_type(NANOS)))
 }

@@ -28,7 +28,7 @@ use datafusion::sql::sqlparser::ast::{self, BinaryOperator, TimezoneInfo};
 
 pub use comparison::common_type;
 pub use functions::{AT_TIME_ZONE, at_time_zone};
-pub use strict::{strict, strict_value};
+pub use strict::{strict, strict_value, with_typed_extremes};
 pub use subqueries::is_test as is_subquery_test;
 
 /// The session's time zone. Nothing depends on the machine's.
@@ -101,7 +101,7 @@ impl AnalyzerRule for Rewrite {
 
 pub fn rewrite(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     expr.transform_up(|expr| {
-        let expr = comparison::align(expr, schema, comparison::Text::Convert).0;
+        let expr = comparison::rewrite(expr, schema)?;
         let expr = casts::rewrite(patterns::rewrite(expr)?, schema);
         Ok(Transformed::yes(arithmetic::rewrite(expr, schema)))
     })

@@ -25,7 +25,8 @@ pub fn rewrite(mut expr: Expr) -> Result<Expr> {
         _ => return Ok(expr),
     };
     if let Some(typed) = text(pattern) {
-        *pattern = lit(ascii_digits(typed));
+        // The optimizer takes a bare `.*` for `IS NOT NULL`, which is never unknown.
+        *pattern = lit(ascii_digits(if typed == ".*" { "(?:.*)" } else { typed }));
     }
     Ok(expr)
 }

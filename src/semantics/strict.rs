@@ -2,27 +2,84 @@
 //!
 //! Such a comparison counts against the row: it is false where the check wants it true, and true
 //! under a `NOT`. So `NOT (x > 5)` fails on NaN, while `isnan(x) OR x > 5` still lets it through.
+//! Inside an aggregate nothing says which value helps, so the check must hold with either.
 
+use arrow::datatypes::DataType;
+use assay_udfs::values::is_text;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result};
 use datafusion::functions::math::expr_fn::isnan;
 use datafusion::logical_expr::utils::disjunction;
-use datafusion::logical_expr::{Expr, ExprSchemable, Operator, binary_expr, lit};
+use datafusion::logical_expr::{Expr, ExprSchemable, Operator, binary_expr, cast, lit, when};
 
 use super::comparison::{Operand, Text, align};
+use super::functions::widen_input;
 
 pub fn strict(condition: Expr, schema: &DFSchema) -> Result<Expr> {
-    Strict(schema).condition(condition, true)
+    let [if_false, if_true] = Strict(schema).verdicts(&condition)?;
+    Ok(if if_false == if_true { if_false } else { if_false.and(if_true) })
 }
 
-/// A part of a condition, as [`strict`] leaves it.
-pub fn strict_value(value: Expr, schema: &DFSchema) -> Result<Expr> {
-    Ok(Strict(schema).value(value)?.0)
+/// A part of a condition, as [`strict`] measures it: in the way that fails, if only one does.
+pub fn strict_value(value: &Expr, condition: &Expr, schema: &DFSchema) -> Result<Expr> {
+    let strict = Strict(schema);
+    let measured = |wanted| strict.value(strict.aggregates(value.clone(), wanted)?).map(|(value, _)| value);
+    let (if_false, if_true) = (measured(true)?, measured(false)?);
+    if if_false == if_true {
+        return Ok(if_false);
+    }
+    let [holds_if_false, holds_if_true] = strict.verdicts(condition)?;
+    when(holds_if_false.and(holds_if_true.is_not_true()), if_true).otherwise(if_false)
+}
+
+/// Where `min` or `max` of text meets a number or a date, converts each value, since in the order
+/// of text '99' is more than '1000'.
+pub fn with_typed_extremes(condition: Expr, schema: &DFSchema) -> Result<Expr> {
+    let convert = |expr: Expr| {
+        let operands = align(expr.clone(), schema, Text::Convert).1;
+        expr.map_children(|mut child| {
+            if let Some(Operand { given, aligned }) = operands.iter().find(|operand| operand.given == child)
+                && let Expr::AggregateFunction(call) = &mut child
+                && ["min", "max"].contains(&call.func.name())
+                && is_text(&given.get_type(schema)?)
+                && given != aligned
+            {
+                call.params.args[0] = cast(call.params.args[0].clone(), aligned.get_type(schema)?);
+                widen_input(call.func.name(), &mut call.params.args);
+            }
+            Ok(Transformed::yes(child))
+        })
+    };
+    condition.transform_up(convert).data()
 }
 
 struct Strict<'a>(&'a DFSchema);
 
 impl Strict<'_> {
+    /// The condition with the spoilt comparisons inside its aggregates all false, and all true.
+    fn verdicts(&self, condition: &Expr) -> Result<[Expr; 2]> {
+        let verdict = |wanted| self.condition(self.aggregates(condition.clone(), wanted)?, true);
+        Ok([verdict(true)?, verdict(false)?])
+    }
+
+    /// Makes a spoilt test inside an aggregate the opposite of `wanted`.
+    fn aggregates(&self, expr: Expr, wanted: bool) -> Result<Expr> {
+        let test = |part: Expr| match part.get_type(self.0) {
+            Ok(DataType::Boolean) => {
+                Ok(Transformed::new(self.condition(part, wanted)?, true, TreeNodeRecursion::Jump))
+            }
+            _ => Ok(Transformed::no(part)),
+        };
+        let inside = |part: Expr| match part {
+            Expr::AggregateFunction(_) => {
+                let call = part.map_children(|input| input.transform_down(test).data().map(Transformed::yes));
+                Ok(Transformed::yes(call.data()?))
+            }
+            other => Ok(Transformed::no(other)),
+        };
+        expr.transform_up(inside).data()
+    }
+
     /// `wanted` is the value of `expr` that helps the row to pass.
     fn condition(&self, expr: Expr, wanted: bool) -> Result<Expr> {
         let inner = |expr: Box<Expr>, wanted| self.condition(*expr, wanted).map(Box::new);
@@ -58,19 +115,8 @@ impl Strict<'_> {
     fn value(&self, expr: Expr) -> Result<(Expr, Option<Expr>)> {
         let mut spoilt = Vec::new();
         let expr = expr.transform_down(|expr| {
-            if let Expr::AggregateFunction(mut call) = expr {
-                // Inside an aggregate the comparison is of one row, and the verdict is not.
-                call.params.filter = call
-                    .params
-                    .filter
-                    .map(|filter| self.condition(*filter, true).map(Box::new))
-                    .transpose()?;
-                let strict_if_test = |argument: Expr| match argument.get_type(self.0) {
-                    Ok(arrow::datatypes::DataType::Boolean) => self.condition(argument, true),
-                    _ => Ok(argument),
-                };
-                call.params.args = call.params.args.into_iter().map(strict_if_test).collect::<Result<_>>()?;
-                return Ok(Transformed::new(Expr::AggregateFunction(call), true, TreeNodeRecursion::Jump));
+            if matches!(expr, Expr::AggregateFunction(_)) {
+                return Ok(Transformed::new(expr, false, TreeNodeRecursion::Jump));
             }
             let orders = match &expr {
                 Expr::BinaryExpr(both) => {
@@ -86,10 +132,9 @@ impl Strict<'_> {
     }
 
     fn spoilers(&self, Operand { given, aligned }: Operand, orders: bool) -> [Option<Expr>; 2] {
-        let has_type = |expr: &Expr, test: fn(&arrow::datatypes::DataType) -> bool| {
-            expr.get_type(self.0).is_ok_and(|found| test(&found))
-        };
-        let is_text = has_type(&given, assay_udfs::values::is_text);
+        let has_type =
+            |expr: &Expr, test: fn(&DataType) -> bool| expr.get_type(self.0).is_ok_and(|found| test(&found));
+        let is_text = has_type(&given, is_text);
         let is_converted = is_text && aligned != given && given.as_literal().is_none();
         let may_be_nan = (is_text || has_type(&given, |found| found.is_floating()))
             && has_type(&aligned, |found| found.is_floating());

@@ -1,20 +1,23 @@
-//! `EXISTS` and `IN (subquery)` anywhere in a select list or an aggregate.
+//! `EXISTS`, `IN`, `ANY` and `ALL` with a subquery, anywhere, and unknown where a NULL makes them so.
 //!
-//! DataFusion has them only in a `WHERE`, where under an `OR` it plans a join that marks each row.
-//! That join is borrowed here, and the test becomes its mark.
+//! DataFusion has them only in a `WHERE`, where under an `OR` it plans a join that marks each row
+//! true or false. That join is borrowed here, and the test is made from its marks.
 
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Column, DFSchema, ExprSchema, Result, ScalarValue, not_impl_err};
-use datafusion::logical_expr::expr::{Exists, InSubquery};
+use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison, SetQuantifier};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder, exists, lit, when};
+use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
+use datafusion::logical_expr::{
+    Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, exists, lit, when,
+};
 use datafusion::optimizer::decorrelate_predicate_subquery::DecorrelatePredicateSubquery;
 use datafusion::optimizer::{OptimizerContext, OptimizerRule};
 
 pub fn is_test(expr: &Expr) -> bool {
-    matches!(expr, Expr::Exists(_) | Expr::InSubquery(_))
+    matches!(expr, Expr::Exists(_) | Expr::InSubquery(_) | Expr::SetComparison(_))
 }
 
 pub fn replace_tests(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -24,12 +27,26 @@ pub fn replace_tests(plan: LogicalPlan) -> Result<LogicalPlan> {
         LogicalPlan::Aggregate(node) if node.aggr_expr.iter().chain(&node.group_expr).any(has_test) => {
             &node.input
         }
+        LogicalPlan::Filter(node) if has_test(&node.predicate) => {
+            let mut marks = Marks(node.input.as_ref().clone());
+            let parts = split_conjunction_owned(node.predicate.clone()).into_iter().map(|part| match part {
+                // Here unknown drops the row just as false does, so DataFusion's own joins are right.
+                Expr::Exists(_) | Expr::InSubquery(InSubquery { negated: false, .. }) => Ok(part),
+                _ => marks.replace_all(part),
+            });
+            let condition = conjunction(parts.collect::<Result<Vec<_>>>()?).unwrap_or(lit(true));
+            if condition == node.predicate {
+                return Ok(plan);
+            }
+            let columns = plan.schema().columns().into_iter().map(Expr::Column);
+            return LogicalPlanBuilder::from(marks.0).filter(condition)?.project(columns)?.build();
+        }
         _ => return Ok(plan),
     };
     let (mut marks, names) = (Marks(input.as_ref().clone()), NamePreserver::new(&plan));
     let replace = |expr: Expr| {
         let name = names.save(&expr);
-        Ok(name.restore(expr.transform_up(|part| marks.replace(part).map(Transformed::yes)).data()?))
+        Ok(name.restore(marks.replace_all(expr)?))
     };
     let exprs = plan.expressions().into_iter().map(replace).collect::<Result<_>>()?;
     plan.with_new_exprs(exprs, vec![marks.0])
@@ -39,27 +56,34 @@ pub fn replace_tests(plan: LogicalPlan) -> Result<LogicalPlan> {
 struct Marks(LogicalPlan);
 
 impl Marks {
+    fn replace_all(&mut self, expr: Expr) -> Result<Expr> {
+        expr.transform_up(|part| self.replace(part).map(Transformed::yes)).data()
+    }
+
     fn replace(&mut self, expr: Expr) -> Result<Expr> {
         let (test, negated) = match expr {
             Expr::Exists(Exists { subquery, negated }) => {
                 (self.mark(Arc::unwrap_or_clone(subquery.subquery))?, negated)
             }
             Expr::InSubquery(InSubquery { expr, subquery, negated }) => {
-                (self.is_in(*expr, &subquery.subquery)?, negated)
+                (self.any(*expr, Operator::Eq, &subquery.subquery)?, negated)
+            }
+            Expr::SetComparison(SetComparison { expr, subquery, op, quantifier }) => {
+                let opposite = op.negate().filter(|_| quantifier == SetQuantifier::All);
+                (self.any(*expr, opposite.unwrap_or(op), &subquery.subquery)?, opposite.is_some())
             }
             other => return Ok(other),
         };
         Ok(if negated { !test } else { test })
     }
 
-    fn is_in(&mut self, value: Expr, rows: &LogicalPlan) -> Result<Expr> {
+    fn any(&mut self, value: Expr, operator: Operator, rows: &LogicalPlan) -> Result<Expr> {
         const ITEM: &str = "__item";
         let rows = LogicalPlanBuilder::from(rows.clone())
             .project([Expr::Column(rows.schema().qualified_field(0).into()).alias(ITEM)])?;
         let item = || Expr::Column(Column::from_name(ITEM));
-        let is_equal =
-            super::rewrite(item().eq(as_outer(value.clone(), self.0.schema())?), rows.schema())?.data;
-        let found = self.mark(rows.clone().filter(is_equal)?.build()?)?;
+        let test = binary_expr(as_outer(value.clone(), self.0.schema())?, operator, item());
+        let found = self.mark(rows.clone().filter(super::rewrite(test, rows.schema())?.data)?.build()?)?;
         let has_null = self.mark(rows.clone().filter(item().is_null())?.build()?)?;
         let is_unknown = has_null.or(value.is_null().and(self.mark(rows.build()?)?));
         when(found, lit(true)).when(is_unknown, lit(ScalarValue::Boolean(None))).otherwise(lit(false))

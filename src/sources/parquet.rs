@@ -12,10 +12,13 @@ use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
-use parquet::basic::Type as PhysicalType;
+use parquet::basic::{ConvertedType, Type as PhysicalType};
+use parquet::column::reader::ColumnReaderImpl;
+use parquet::data_type::FixedLenByteArrayType;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::ColumnDescPtr;
 
 use super::content::{Content, Reader};
@@ -51,6 +54,29 @@ impl ParquetFile {
         let fields = stored.schema().fields().iter().map(|field| as_read(field, true, &mut remaining));
         let wanted = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields.collect::<Fields>())));
         Ok(Self { content: content.clone(), metadata: ArrowReaderMetadata::try_new(footer, wanted)?, leaves })
+    }
+
+    /// Arrow reads an interval without its months, which are its first four bytes.
+    fn refuse_months(&self, piece: usize, leaf: usize) -> Result<()> {
+        let chunk = self.metadata.metadata().row_group(piece).column(leaf);
+        if chunk.column_descr().converted_type() != ConvertedType::INTERVAL {
+            return Ok(());
+        }
+        let rows = self.rows(piece).unwrap_or(0) as usize;
+        let pages = SerializedPageReader::new(Arc::new(self.content.open()?), chunk, rows, None)?;
+        let mut reader =
+            ColumnReaderImpl::<FixedLenByteArrayType>::new(chunk.column_descr_ptr(), Box::new(pages));
+        let mut spans = Vec::new();
+        while reader.read_records(BATCH_ROWS, Some(&mut Vec::new()), Some(&mut Vec::new()), &mut spans)?.0 > 0
+        {
+            if spans.drain(..).any(|span| !span.data().starts_with(&[0; 4])) {
+                return exec_err!(
+                    "`{}` has intervals with months, which cannot be read from Parquet",
+                    chunk.column_path().string()
+                );
+            }
+        }
+        Ok(())
     }
 }
 
@@ -117,6 +143,7 @@ impl DataFile for ParquetFile {
 
     fn read(self: Arc<Self>, piece: usize, columns: &[usize]) -> Result<Batches> {
         let leaves = columns.iter().flat_map(|&column| self.leaves[column].iter().copied());
+        leaves.clone().try_for_each(|leaf| self.refuse_months(piece, leaf))?;
         let mut batches =
             ParquetRecordBatchReaderBuilder::new_with_metadata(self.content.open()?, self.metadata.clone())
                 .with_row_groups(vec![piece])

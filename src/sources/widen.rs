@@ -135,6 +135,7 @@ pub fn convert(array: &ArrayRef, field: &FieldRef) -> Result<ArrayRef> {
     let strict = CastOptions { safe: false, ..CastOptions::default() };
     Ok(match (array.data_type(), field.data_type()) {
         (from, to) if from == to => Arc::clone(array),
+        (DataType::Dictionary(..), _) => convert(&assay_udfs::values::plain(array)?, field)?,
         (DataType::Struct(from), DataType::Struct(to)) => {
             let mut columns: Vec<ArrayRef> =
                 to.iter().map(|field| new_null_array(field.data_type(), array.len())).collect();

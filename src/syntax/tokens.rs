@@ -1,11 +1,11 @@
 //! What is done to a statement's tokens before they are parsed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use assay_udfs::formats::is_plain_number;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Word};
+use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan, Word};
 
 use crate::error::{Explained, did_you_mean};
 use crate::limits;
@@ -18,6 +18,8 @@ pub const DISTINCT_OPERATORS: [&str; 2] = ["IS DISTINCT FROM", "IS NOT DISTINCT 
 
 /// The table functions whose arguments are tables.
 const TAKE_TABLES: [&str; 2] = ["profile", "compare"];
+
+const SET_OPERATORS: [&str; 3] = ["UNION", "EXCEPT", "INTERSECT"];
 
 pub fn is_space(token: &TokenWithSpan) -> bool {
     matches!(token.token, Token::Whitespace(_))
@@ -37,7 +39,7 @@ pub fn prepare(tokens: &[TokenWithSpan], variables: &Variables) -> Result<Vec<To
         rest = &rest[taken..];
     }
     check_depth(&filled)?;
-    Ok(enclose_queries(join_distinct_operators(&filled)))
+    Ok(enclose_queries(complete_from_first(join_distinct_operators(&filled))))
 }
 
 /// The first token with its variables filled in, and how many tokens it stands for.
@@ -134,7 +136,7 @@ fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
             other if *other == Token::Comma || is_any(&["WHEN"]) => {
                 total -= chains.last_mut().map_or(0, std::mem::take)
             }
-            _ => unions += usize::from(is_any(&["UNION", "EXCEPT", "INTERSECT"])),
+            _ => unions += usize::from(is_any(&SET_OPERATORS)),
         }
         chains.last_mut().into_iter().for_each(|chain| *chain += 1);
         total += 1;
@@ -174,6 +176,45 @@ fn join_distinct_operators(mut tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
     joined
 }
 
+/// Puts `SELECT *` before a query that starts with `FROM` and has no `SELECT`.
+fn complete_from_first(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    #[derive(Default)]
+    struct Clause {
+        /// Whether a `FROM` here would start a query. `None` until the first word tells.
+        awaits_query: Option<bool>,
+        from: Option<usize>,
+    }
+    let (mut clause, mut outer, mut bare) = (Clause::default(), Vec::new(), HashSet::new());
+    for (at, TokenWithSpan { token, .. }) in tokens.iter().enumerate() {
+        let is_any = |words: &[&str]| words.iter().any(|word| is_word(token, word));
+        if is_any(&SET_OPERATORS) {
+            clause = Clause::default();
+        } else if is_any(&["SELECT", "FROM"]) {
+            if clause.awaits_query.replace(false) != Some(false) && is_any(&["FROM"]) {
+                bare.insert(*clause.from.insert(at));
+            } else if let Some(from) = clause.from.filter(|_| is_any(&["SELECT"])) {
+                bare.remove(&from);
+            }
+        } else if !is_any(&["ALL", "DISTINCT", "BY", "NAME"]) {
+            clause.awaits_query.get_or_insert(is_any(&["WITH", "CREATE", "INSERT", "EXPLAIN", "DESCRIBE"]));
+        }
+        match token {
+            Token::LParen => outer.push(std::mem::take(&mut clause)),
+            Token::RParen => clause = outer.pop().unwrap_or_default(),
+            _ => {}
+        }
+    }
+    let complete = |(at, token): (usize, TokenWithSpan)| {
+        let added = bare.contains(&at).then(|| select_all(token.span));
+        added.into_iter().flatten().chain([token])
+    };
+    tokens.into_iter().enumerate().flat_map(complete).collect()
+}
+
+fn select_all(span: Span) -> [TokenWithSpan; 2] {
+    [Token::make_keyword("SELECT"), Token::Mul].map(|token| TokenWithSpan::new(token, span))
+}
+
 /// Makes subqueries of the arguments of our table functions, and of `EXISTS`, however they are
 /// written: the parser wants each to start with `(SELECT` or `(WITH`.
 fn enclose_queries(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
@@ -183,7 +224,6 @@ fn enclose_queries(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
         let has_word = |at: usize, words: &[&str]| {
             tokens.get(at).is_some_and(|token| words.iter().any(|word| is_word(&token.token, word)))
         };
-        let added = |token: Token| TokenWithSpan::new(token, tokens[at].span);
         enclosed.push(token.clone());
         if token.token == Token::RParen && open.pop().is_some_and(|(_, is_doubled)| is_doubled) {
             enclosed.push(token.clone());
@@ -194,9 +234,9 @@ fn enclose_queries(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
                 || open.last().is_some_and(|(is_call, is_doubled)| *is_call && !is_doubled)
                 || has_word(at.wrapping_sub(1), &["EXISTS"]);
             enclosed.extend(is_doubled.then(|| token.clone()));
-            if is_argument && has_word(at + 1, &["FROM", "VALUES"]) {
-                enclosed.extend([added(Token::make_keyword("SELECT")), added(Token::Mul)]);
-                enclosed.extend(has_word(at + 1, &["VALUES"]).then(|| added(Token::make_keyword("FROM"))));
+            if is_argument && has_word(at + 1, &["VALUES"]) {
+                enclosed.extend(select_all(token.span));
+                enclosed.push(TokenWithSpan::new(Token::make_keyword("FROM"), token.span));
             }
             open.push((is_call, is_doubled));
         }

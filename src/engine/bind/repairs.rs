@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::sql::sqlparser::ast::{
     self, BinaryOperator, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArguments, Ident, Query, Select, SelectItem, SetExpr, Value, VisitMut, VisitorMut,
+    FunctionArguments, Ident, Query, SelectItem, SetExpr, Value, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
@@ -32,17 +32,27 @@ struct Repairs;
 impl VisitorMut for Repairs {
     type Break = DataFusionError;
 
-    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Self::Break> {
-        // `FROM t` by itself means all columns.
-        if select.projection.is_empty() && select.flavor == ast::SelectFlavor::FromFirstNoSelect {
-            (select.projection, select.flavor) =
-                (vec![SelectItem::Wildcard(Default::default())], ast::SelectFlavor::Standard);
-        }
-        ControlFlow::Continue(())
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Self::Break> {
+        flow(refuse_counting_operators(&query.body))
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
         flow(repaired(expr).map(|repaired| repaired.into_iter().for_each(|repaired| *expr = repaired)))
+    }
+}
+
+/// DataFusion plans these as joins that take no account of how often a row occurs.
+fn refuse_counting_operators(body: &SetExpr) -> Result<()> {
+    match body {
+        SetExpr::SetOperation { op, set_quantifier: ast::SetQuantifier::All, .. }
+            if *op != ast::SetOperator::Union =>
+        {
+            plan_err!("{op} ALL is not supported").help(Some("compare(a, b) counts repeated rows".into()))
+        }
+        SetExpr::SetOperation { left, right, .. } => {
+            refuse_counting_operators(left).and(refuse_counting_operators(right))
+        }
+        _ => Ok(()),
     }
 }
 
@@ -101,6 +111,10 @@ fn repaired_call(call: &mut Function) -> Result<Option<Expr>> {
     match (name.as_str(), &list.args[..]) {
         ("row_count", [] | [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]) => {
             list.args = vec![plain(Expr::value(Value::Boolean(true)))]
+        }
+        ("first_not_null", _) if !list.clauses.is_empty() => {
+            return plan_err!("first_not_null goes by the table's own order")
+                .help(Some("write first_value(x ORDER BY t) FILTER (WHERE x IS NOT NULL)".into()));
         }
         // As with one column, a row with a NULL is not counted.
         ("count", several @ [_, _, ..]) if list.duplicate_treatment == Some(DuplicateTreatment::Distinct) => {

@@ -334,6 +334,11 @@ impl Evidence {
         let comma_is_known = rules.decimal == Some(b',') || common == Some(b',');
         match (!point.is_ruled_out, !comma.is_ruled_out) {
             (true, _) if rules.decimal == Some(b'.') => Ok(0),
+            (true, true)
+                if rules.decimal.is_none() && comma_is_known && point.has_fraction && !comma.has_fraction =>
+            {
+                Err("its points could mark decimals or thousands; say which with decimal => '.' or ','")
+            }
             (_, true) if comma_is_known => Ok(1),
             _ if rules.decimal.is_some() => Err("not all its numbers have the decimal mark that was given"),
             (false, false) => Err("it mixes decimal points and decimal commas"),

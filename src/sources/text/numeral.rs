@@ -43,7 +43,7 @@ impl Numeral {
     /// `point` is the decimal mark; the other of `.` and `,`, or a no-break space, marks thousands.
     #[inline]
     pub fn read(text: &str, point: u8) -> Option<Self> {
-        let unsigned = text.strip_prefix(['-', '\u{2212}']).unwrap_or(text);
+        let unsigned = text.strip_prefix(['-', '+', '\u{2212}']).unwrap_or(text);
         let rest = &mut unsigned.as_bytes();
         let run = |rest: &mut &[u8]| {
             let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
@@ -71,15 +71,17 @@ impl Numeral {
         let mut could_be_code = false;
         if has_exponent {
             let is_signed = matches!(rest.get(1), Some(b'+' | b'-'));
+            let is_as_programs_write = rest[0] == b'e' && leading == 1;
             *rest = &rest[1 + usize::from(is_signed)..];
             (run(rest) > 0).then_some(())?;
-            could_be_code = !is_signed && fraction_digits.is_none();
+            could_be_code = !is_signed && fraction_digits.is_none() && !is_as_programs_write;
         }
         let is_grouped = whole_digits > leading;
         let is_standard = point == b'.' && !is_grouped && text.len() - unsigned.len() < 2;
         let is_number = rest.is_empty()
             && fraction_digits.unwrap_or(whole_digits) > 0
-            && !(starts_with_zero && whole_digits > 1);
+            && !(starts_with_zero && whole_digits > 1)
+            && !(text.starts_with('+') && fraction_digits.is_none());
         is_number.then_some(Self { whole_digits, fraction_digits, has_exponent, could_be_code, is_standard })
     }
 
@@ -112,7 +114,7 @@ impl Numeral {
 
 fn survives_float(standard: &str) -> bool {
     fn significant(number: &str) -> impl Iterator<Item = u8> + Clone {
-        let digits = number.split(['e', 'E']).next().unwrap_or(number).trim_matches(['-', '0', '.']);
+        let digits = number.split(['e', 'E']).next().unwrap_or(number).trim_matches(['-', '+', '0', '.']);
         digits.bytes().filter(u8::is_ascii_digit)
     }
     let (digits, float) = (significant(standard), standard.parse().unwrap_or(f64::NAN));

@@ -21,10 +21,11 @@ pub fn as_csv(content: &Content, options: &ReadOptions, job: &Job) -> Result<Tex
     // A sheet's stated size is often wrong, so its true width is known only at its end.
     let (mut unpadded, mut shapes) = (ContentWriter::new(job), Vec::<RowShape>::new());
     let (mut cells, mut text) = (workbook.worksheet_cells_reader(&sheet).map_err(damaged)?, String::new());
-    while let Some(cell) = cells.next_cell().map_err(damaged)? {
-        let (row, column) = cell.get_position();
-        let (row, column) = (row as usize, column as usize);
-        if matches!(cell.get_value(), DataRef::Empty) {
+    let mut unworked = 0;
+    while let Some(cell) = cells.next_cell_with_formula_metadata().map_err(damaged)? {
+        let (row, column) = (cell.pos.0 as usize, cell.pos.1 as usize);
+        if matches!(cell.value, DataRef::Empty) {
+            unworked += usize::from(cell.formula.is_some());
             continue;
         }
         if row >= 1 << 20
@@ -37,9 +38,15 @@ pub fn as_csv(content: &Content, options: &ReadOptions, job: &Job) -> Result<Tex
         shapes.resize(row + 1, RowShape::default());
         text.clear();
         text.extend(std::iter::repeat_n(',', column - shapes[row].commas));
-        spell(cell.get_value(), &mut text)?;
+        spell(&cell.value, &mut text)?;
         unpadded.write_all(text.as_bytes())?;
         shapes[row] = RowShape { commas: column, bytes: shapes[row].bytes + text.len() as u64 };
+    }
+    if unworked > 0 {
+        job.notice(format!(
+            "'{}': {unworked} formula(s) have no saved value, and are read as NULL; save it again from a spreadsheet",
+            content.name()
+        ));
     }
     let commas = ",".repeat(shapes.iter().map(|shape| shape.commas).max().unwrap_or(0));
     let (mut input, mut output) =

@@ -1,6 +1,5 @@
 //! Text in any of Arrow's encodings.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -23,7 +22,11 @@ pub fn is_text(data_type: &DataType) -> bool {
 /// The array without dictionary encoding.
 pub fn plain(array: &ArrayRef) -> Result<ArrayRef> {
     Ok(match array.data_type() {
-        DataType::Dictionary(_, values) if is_text(values) => cast(array, &DataType::Utf8View)?,
+        // Arrow's own cast would turn a NULL among the dictionary's values into an empty text.
+        DataType::Dictionary(_, values) if is_text(values) => {
+            let encoded = array.as_any_dictionary();
+            arrow::compute::take(&cast(encoded.values(), &DataType::Utf8View)?, encoded.keys(), None)?
+        }
         DataType::Dictionary(_, values) => cast(array, values)?,
         _ => Arc::clone(array),
     })
@@ -45,11 +48,24 @@ pub fn as_text(array: &ArrayRef) -> Result<ArrayRef> {
             texts.append_null();
         } else {
             text.clear();
-            write!(text, "{}", formatter.value(row))?;
+            if let Err(error) = formatter.value(row).write(&mut text) {
+                text = beyond_calendar(&array.slice(row, 1)).ok_or(error)?;
+            }
             texts.append_value(&text);
         }
     }
     Ok(Arc::new(texts.finish()))
+}
+
+/// Spells a date or a time that no calendar reaches. Databases store infinity as the largest one.
+fn beyond_calendar(time: &ArrayRef) -> Option<String> {
+    let units = cast(time, &DataType::Int64).ok()?.as_primitive::<arrow::datatypes::Int64Type>().value(0);
+    let largest = if *time.data_type() == DataType::Date32 { i32::MAX.into() } else { i64::MAX };
+    Some(match units {
+        _ if units == largest => "infinity".into(),
+        _ if units == -largest => "-infinity".into(),
+        _ => format!("out of range ({units})"),
+    })
 }
 
 /// Calls `visit` with each row that is not null, of an array from [`as_text`].
