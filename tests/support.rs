@@ -65,8 +65,13 @@ pub fn lines(rows: &Rows) -> Vec<String> {
     let options = FormatOptions::new().with_null("NULL");
     let mut lines = Vec::new();
     for batch in &rows.batches {
+        let spelt = |column: &arrow::array::ArrayRef| match column.data_type().is_temporal() {
+            true => assay_udfs::values::as_text(column).unwrap(),
+            false => column.clone(),
+        };
+        let columns: Vec<_> = batch.columns().iter().map(spelt).collect();
         let columns: Vec<_> =
-            batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options).unwrap()).collect();
+            columns.iter().map(|column| ArrayFormatter::try_new(column, &options).unwrap()).collect();
         lines.extend((0..batch.num_rows()).map(|row| {
             columns.iter().map(|column| column.value(row).to_string()).collect::<Vec<_>>().join("|")
         }));

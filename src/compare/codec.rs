@@ -11,6 +11,7 @@
 //! | other text | a tag that is its place in the column's dictionary, or gives its length |
 
 use std::hint::select_unpredictable;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use arrow::array::{Array, ArrayRef, AsArray, MAX_INLINE_VIEW_LEN, StringViewArray, UInt8Array};
@@ -41,10 +42,14 @@ pub struct Codec {
     pub values: Vec<Kind>,
     /// For each of `values`, the first texts that batches had many times. Both sides share them.
     dictionaries: Vec<Mutex<IndexSet<Box<str>>>>,
+    /// For each of `values`, every bit that any of its numbers has had.
+    bits: Vec<AtomicU64>,
 }
 
 /// One column of a batch, ready to be written.
 enum Cells {
+    /// Cells that all have this many bytes, lowest first.
+    Words(Vec<u64>, usize),
     Numbers(Vec<u64>, Option<NullBuffer>),
     KeyTexts(StringViewArray),
     /// With each row's place in the dictionary, or a higher tag if it has none.
@@ -56,10 +61,11 @@ pub type Span = [usize; 3];
 
 impl Codec {
     pub fn new(key: Vec<Kind>, values: Vec<Kind>) -> Self {
-        Self { dictionaries: values.iter().map(|_| Mutex::default()).collect(), key, values }
+        let (dictionaries, bits) = values.iter().map(|_| (Mutex::default(), AtomicU64::new(0))).collect();
+        Self { key, values, dictionaries, bits }
     }
 
-    /// Appends rows to `out`, with gaps between them.
+    /// Writes rows to `out` after the last of `spans`, with gaps between them.
     pub fn encode(&self, columns: &[ArrayRef], out: &mut Vec<u8>, spans: &mut Vec<Span>) -> Result<()> {
         let cells: Vec<Cells> =
             columns.iter().enumerate().map(|(at, column)| self.prepare(at, column)).collect::<Result<_>>()?;
@@ -67,11 +73,11 @@ impl Codec {
         let for_all = SLACK + cells.iter().map(|cells| cells.reserve(&mut rooms)).sum::<usize>();
         let (key, values) = cells.split_at(self.key.len());
         for (strip, rooms) in rooms.chunks(STRIP_ROWS).enumerate() {
-            let (mut starts, mut end) = ([0; STRIP_ROWS], out.len());
+            let (mut starts, mut end) = ([0; STRIP_ROWS], spans.last().map_or(0, |span| span[2]));
             for (start, room) in starts.iter_mut().zip(rooms) {
                 (*start, end) = (end, end + room + for_all);
             }
-            out.resize(end, 0);
+            out.resize(end.max(out.len()), 0);
             let mut write = |cells: &[Cells], mut ends: [usize; STRIP_ROWS]| {
                 cells.iter().for_each(|cells| cells.write(strip * STRIP_ROWS, &mut ends[..rooms.len()], out));
                 ends
@@ -89,7 +95,11 @@ impl Codec {
         if kind.is_keyed() {
             let mut keys = Vec::new();
             kind.push_keys(column, &mut keys)?;
-            return Ok(Cells::Numbers(keys, column.nulls().filter(|nulls| nulls.null_count() > 0).cloned()));
+            let nulls = column.nulls().filter(|nulls| nulls.null_count() > 0).cloned();
+            return Ok(match value.filter(|_| nulls.is_none()) {
+                Some(value) => evenly_wide(keys, &self.bits[value]),
+                None => Cells::Numbers(keys, nulls),
+            });
         }
         let texts = kind.texts(column)?;
         let Some(value) = value else {
@@ -106,7 +116,12 @@ impl Codec {
             );
             repeats.spread(&(Arc::new(places) as _)).map(|places| places.as_primitive::<UInt8Type>().clone())
         });
-        Ok(Cells::Texts(texts.as_string_view().clone(), places.transpose()?))
+        Ok(match places.transpose()? {
+            Some(places) if texts.null_count() == 0 && !places.values().contains(&LONG) => {
+                Cells::Words(places.values().iter().map(|&place| place.into()).collect(), 1)
+            }
+            places => Cells::Texts(texts.as_string_view().clone(), places),
+        })
     }
 
     /// For when every row has been encoded.
@@ -117,12 +132,29 @@ impl Codec {
     }
 }
 
+/// Numbers at the width of the widest that their column has had on either side, which is quicker
+/// to write than each at its own, and soon gives equal rows equal bytes.
+fn evenly_wide(mut keys: Vec<u64>, bits: &AtomicU64) -> Cells {
+    let own = keys.iter().fold(0, |bits, key| bits | key ^ SIGN);
+    let bits = bits.fetch_or(own, Relaxed) | own;
+    let (len, is_small) = (width(bits), bits < SMALL.len() as u64);
+    if len == 8 {
+        return Cells::Numbers(keys, None);
+    }
+    let (small, wide) = (u64::from(SMALL.start), u64::from(SMALL.end - 1) + len as u64);
+    for key in &mut keys {
+        let number = *key ^ SIGN;
+        *key = if is_small { small + number } else { (number << (56 - 8 * len)).swap_bytes() | wide };
+    }
+    Cells::Words(keys, if is_small { 1 } else { 1 + len })
+}
+
 impl Cells {
     /// The most bytes that a cell takes: what this returns, plus what it adds to its row's room.
     fn reserve(&self, rooms: &mut [usize]) -> usize {
         match self {
             Self::Numbers(keys, _) => 1 + width(keys.iter().fold(0, |all, &key| all | magnitude(key))),
-            Self::Texts(_, Some(places)) if !places.values().contains(&LONG) => 1,
+            Self::Words(_, len) => *len,
             Self::KeyTexts(texts) | Self::Texts(texts, _) => {
                 for (room, len) in rooms.iter_mut().zip(texts.lengths()) {
                     *room += len as usize + if len < (LONG - DICTIONARY).into() { 0 } else { 8 };
@@ -149,6 +181,13 @@ impl Cells {
         }
         let rows = (first, ends, out);
         match self {
+            Self::Words(words, len) => {
+                let (_, ends, out) = rows;
+                for (word, end) in words[first..].iter().zip(ends) {
+                    out[*end..][..8].copy_from_slice(&word.to_le_bytes());
+                    *end += len;
+                }
+            }
             Self::Numbers(keys, None) => each(rows, None, |row, out| write_number(keys[row], out)),
             Self::Numbers(keys, nulls) => each(rows, nulls.as_ref(), |row, out| write_number(keys[row], out)),
             Self::Texts(texts, None) => each(rows, texts.nulls(), |row, out| write_text(texts, row, out)),

@@ -65,10 +65,11 @@ pub struct Run {
 }
 
 impl Run {
-    /// Each marked key, with the bytes from its row to the next marked one.
-    fn stretches(&self) -> impl Iterator<Item = (&[u8], usize)> {
-        let ends = self.marks.iter().skip(1).map(|mark| mark.0).chain([self.bytes]);
-        self.marks.iter().zip(ends).map(|(mark, end)| (self.key_of(mark), end - mark.0))
+    /// Every `step`th marked key, with the bytes from its row to the next such row.
+    fn stretches(&self, step: usize) -> impl Iterator<Item = (&[u8], usize)> {
+        let marks = self.marks.iter().step_by(step);
+        let ends = marks.clone().skip(1).map(|mark| mark.0).chain([self.bytes]);
+        marks.zip(ends).map(|(mark, end)| (self.key_of(mark), end - mark.0))
     }
 
     fn key_of(&self, (_, key): &(usize, std::ops::Range<u32>)) -> &[u8] {
@@ -92,8 +93,9 @@ pub struct KeyRange {
 
 impl KeyRange {
     /// Ranges that cover all keys in order, each with about `bytes` of rows, or else with one key.
-    pub fn covering<'a>(runs: impl Iterator<Item = &'a Run>, bytes: usize) -> Vec<Self> {
-        let mut marks: Vec<(&[u8], usize)> = runs.flat_map(Run::stretches).collect();
+    pub fn covering<'a>(runs: impl Iterator<Item = &'a Run> + Clone, bytes: usize) -> Vec<Self> {
+        let step = (bytes / MARK_BYTES / runs.clone().count().max(1)).max(1);
+        let mut marks: Vec<(&[u8], usize)> = runs.flat_map(|run| run.stretches(step)).collect();
         marks.sort_by_key(|(key, _)| *key);
         let (mut starts, mut filled) = (Vec::new(), bytes);
         for (key, stretch) in marks {
@@ -156,7 +158,8 @@ impl Spool {
     pub fn add(&mut self, columns: &[ArrayRef]) -> Result<()> {
         self.codec.encode(columns, &mut self.bytes, &mut self.spans)?;
         // Sorting takes some bytes for each row, however short it is.
-        if self.bytes.len() + 48 * self.spans.len() >= self.buffer_bytes { self.seal() } else { Ok(()) }
+        let used = self.spans.last().map_or(0, |span| span[2]) + 48 * self.spans.len();
+        if used >= self.buffer_bytes { self.seal() } else { Ok(()) }
     }
 
     pub fn finish(mut self) -> Result<Vec<Run>> {
@@ -188,7 +191,6 @@ impl Spool {
             marks,
             marked_keys,
         });
-        self.bytes.clear();
         self.spans.clear();
         Ok(())
     }
