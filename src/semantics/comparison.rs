@@ -13,7 +13,7 @@ use datafusion::logical_expr::{
 
 use super::UTC;
 use super::casts::with_seconds;
-use super::functions::{INTERVAL, in_days, saturating_nanos, total_nanos};
+use super::functions::{INTERVAL, in_days, opaque, saturating_nanos, total_nanos};
 
 /// Every whole number up to this is exact as a float.
 const EXACT_IN_FLOAT: f64 = (1_u64 << 53) as f64;
@@ -45,6 +45,11 @@ pub fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
             } else {
                 binary_expr(rewrite(expr, schema)?, operator, unknown)
             });
+        }
+        // They would also merge two lists into a constant, which is never unknown.
+        Expr::BinaryExpr(both) if matches!((&*both.left, &*both.right), (Expr::InList(a), Expr::InList(b)) if a.expr == b.expr) =>
+        {
+            *both.right = opaque(std::mem::take(&mut both.right));
         }
         Expr::AggregateFunction(call) if ["min", "max"].contains(&call.func.name()) => {
             if let [span] = &mut call.params.args[..]

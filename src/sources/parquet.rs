@@ -3,7 +3,8 @@
 use std::io::BufReader;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
+use arrow::array::{Array, ArrayRef, AsArray, StringViewBuilder};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, TimeUnit};
 use assay_udfs::values::is_text;
 use bytes::Bytes;
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
@@ -12,18 +13,20 @@ use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
-use parquet::basic::{ConvertedType, Type as PhysicalType};
+use parquet::basic::{ConvertedType, LogicalType, Type as PhysicalType};
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::FixedLenByteArrayType;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
-use parquet::schema::types::ColumnDescPtr;
+use parquet::schema::types::{ColumnDescPtr, TypePtr};
+use uuid::Uuid;
 
 use super::content::{Content, Reader};
 use super::{BATCH_ROWS, Batches, Bounds, DataFile};
 use crate::limits;
+use crate::plans::batch_of;
 
 /// Enough for most page headers, which is all that is read through the buffer.
 const HEADER_BYTES: usize = 512;
@@ -32,6 +35,8 @@ const HEADER_BYTES: usize = 512;
 pub struct ParquetFile {
     content: Content,
     metadata: ArrowReaderMetadata,
+    /// As `metadata` has them, but with UUIDs as text.
+    fields: Fields,
     /// The leaf columns under each field.
     leaves: Vec<Vec<usize>>,
 }
@@ -53,7 +58,17 @@ impl ParquetFile {
         let mut remaining = columns.columns().iter();
         let fields = stored.schema().fields().iter().map(|field| as_read(field, true, &mut remaining));
         let wanted = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields.collect::<Fields>())));
-        Ok(Self { content: content.clone(), metadata: ArrowReaderMetadata::try_new(footer, wanted)?, leaves })
+        let metadata = ArrowReaderMetadata::try_new(footer, wanted)?;
+        let stored = metadata.parquet_schema().root_schema().get_fields();
+        let shown = |(field, stored): (&FieldRef, &TypePtr)| match stored.get_basic_info().logical_type_ref()
+        {
+            Some(LogicalType::Uuid) if !field.data_type().is_nested() => {
+                Arc::new(Field::new(field.name(), DataType::Utf8View, field.is_nullable()))
+            }
+            _ => Arc::clone(field),
+        };
+        let fields = metadata.schema().fields().iter().zip(stored).map(shown).collect();
+        Ok(Self { content: content.clone(), metadata, fields, leaves })
     }
 
     /// Arrow reads an interval without its months, which are its first four bytes.
@@ -120,9 +135,22 @@ fn as_read(field: &FieldRef, is_top: bool, leaves: &mut std::slice::Iter<ColumnD
     Arc::new(field.as_ref().clone().with_data_type(data_type))
 }
 
+/// So that a UUID equals its text in a CSV file or in a check.
+fn spell_uuids((column, field): (&ArrayRef, &FieldRef)) -> ArrayRef {
+    let Some(uuids) = column.as_fixed_size_binary_opt().filter(|_| is_text(field.data_type())) else {
+        return Arc::clone(column);
+    };
+    let mut texts = StringViewBuilder::with_capacity(uuids.len());
+    for uuid in uuids.iter().map(|bytes| Uuid::from_slice(bytes?).ok()) {
+        let mut buffer = Uuid::encode_buffer();
+        texts.append_option(uuid.map(|uuid| uuid.hyphenated().encode_lower(&mut buffer)));
+    }
+    Arc::new(texts.finish())
+}
+
 impl DataFile for ParquetFile {
     fn fields(&self) -> &Fields {
-        self.metadata.schema().fields()
+        &self.fields
     }
 
     fn pieces(&self) -> usize {
@@ -151,8 +179,16 @@ impl DataFile for ParquetFile {
                 .with_batch_size(BATCH_ROWS)
                 .build()?;
         let (stated, mut found) = (self.rows(piece), 0);
+        let wanted = Arc::new(Schema::new(
+            columns.iter().map(|&column| Arc::clone(&self.fields[column])).collect::<Fields>(),
+        ));
         Ok(Box::new(std::iter::from_fn(move || match batches.next() {
-            Some(batch) => Some(batch.inspect(|batch| found += batch.num_rows() as u64).map_err(Into::into)),
+            Some(Err(error)) => Some(Err(error.into())),
+            Some(Ok(batch)) => {
+                found += batch.num_rows() as u64;
+                let columns = batch.columns().iter().zip(wanted.fields()).map(spell_uuids).collect();
+                Some(batch_of(&wanted, columns, batch.num_rows()))
+            }
             None if stated == Some(found) => None,
             None => Some(exec_err!("row group {piece} has {found} rows, which is not what the footer says")),
         })))
@@ -165,6 +201,7 @@ impl DataFile for ParquetFile {
         let is_trusted = |group: &parquet::file::metadata::RowGroupMetaData| {
             let chunk = group.column(leaf);
             chunk.column_type() != PhysicalType::INT96
+                && field == &self.metadata.schema().fields()[column]
                 && chunk.statistics().is_none_or(|known| !known.is_min_max_deprecated())
         };
         if field.data_type().is_floating() || field.data_type().is_nested() || !groups.iter().all(is_trusted)
