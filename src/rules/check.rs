@@ -13,7 +13,7 @@ use datafusion::sql::sqlparser::ast::{self, Spanned};
 use super::measure::{Gauge, Shown};
 use super::{Bind, shape};
 use crate::error::Explained;
-use crate::semantics::{common_type, strict, strict_value, with_typed_extremes};
+use crate::semantics::{common_type, needs_join, strict, strict_value, with_typed_extremes};
 use crate::syntax::{Check, Rule, Table};
 use crate::types::sql_name;
 
@@ -209,6 +209,9 @@ impl Context<'_> {
         let check = |part: &Expr| match part {
             _ if by.contains(part) => Ok(TreeNodeRecursion::Jump),
             Expr::AggregateFunction(_) => Ok(TreeNodeRecursion::Jump),
+            _ if needs_join(part) => {
+                plan_err!("beside an aggregate, a subquery must give one value for the whole table")
+            }
             Expr::Column(column) => plan_err!(
                 "`{}` must be inside an aggregate, or in BY (...), since the check has aggregates",
                 column.name

@@ -12,7 +12,7 @@ use super::measure::{Gauge, Measure, Measurement};
 use super::{Bind, Lookup};
 use crate::error::Error;
 use crate::plans::Plannable;
-use crate::semantics::is_subquery_test;
+use crate::semantics::needs_join;
 use crate::sources::{ERROR_COLUMN, is_error_column};
 use crate::syntax::{Check, Rule, Suite};
 
@@ -142,9 +142,7 @@ impl Input {
     /// Replaces each subquery that depends on the row with a column, which DataFusion makes by a join.
     pub fn join_subqueries(&mut self, expr: Expr) -> Result<Expr> {
         let replace = |part: Expr| {
-            let is_correlated =
-                matches!(&part, Expr::ScalarSubquery(rows) if !rows.outer_ref_columns.is_empty());
-            if !is_correlated && !is_subquery_test(&part) {
+            if !needs_join(&part) {
                 return Ok(Transformed::no(part));
             }
             let (name, columns) = (self.new_column("subquery"), self.plan.schema().columns());

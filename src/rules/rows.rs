@@ -15,7 +15,6 @@ use datafusion::logical_expr::{
 use super::check::{Bound, Test};
 use super::measure::Gauge;
 use super::plan::{Input, Prepared, SuitePlan};
-use crate::sources::distinct_names;
 use crate::syntax::Rule;
 
 const FAILED_CHECKS: &str = "failed_checks";
@@ -62,15 +61,11 @@ pub fn rows_plan(suite: &SuitePlan, wanted: Wanted) -> Result<LogicalPlan> {
     let tests = failures.into_iter().enumerate().map(|(at, failure)| failure.alias(flag(at)));
     let rows = LogicalPlanBuilder::from(input.plan).project(columns().chain(tests))?;
     let any_failed = Flags::call(None, flags.clone());
-    // The two sides of a join may have a name in common.
-    let names_in_table: Vec<String> =
-        table.schema().fields().iter().map(|field| field.name().clone()).collect();
-    let own = columns().zip(distinct_names(&names_in_table));
-    let named = |(column, name): (Expr, String)| column.alias(name);
     match wanted {
-        Wanted::Passed => rows.filter(!any_failed)?.project(own.map(named))?.build(),
+        Wanted::Passed => rows.filter(!any_failed)?.project(columns())?.build(),
         Wanted::Failed => {
-            let own = own.filter(|(_, name)| name != FAILED_CHECKS).map(named);
+            let own = columns()
+                .filter(|column| column.try_as_col().is_none_or(|column| column.name != FAILED_CHECKS));
             rows.filter(any_failed)?
                 .project(own.chain([Flags::call(Some(names), flags).alias(FAILED_CHECKS)]))?
                 .build()

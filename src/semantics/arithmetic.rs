@@ -65,6 +65,9 @@ fn time_type(own: &DataType, other: &Expr, other_type: &DataType) -> Option<Data
         (DataType::Date32, DataType::Interval(_) | DataType::Duration(_)) if !is_whole_days => {
             Some(DataType::Timestamp(TimeUnit::Microsecond, None))
         }
+        (DataType::Date32, DataType::Timestamp(_, None)) => {
+            Some(DataType::Timestamp(TimeUnit::Microsecond, None))
+        }
         _ if !is_moment(own) || !is_moment(other_type) || has_zone(own) == has_zone(other_type) => None,
         (DataType::Timestamp(unit, _), _) => Some(DataType::Timestamp(*unit, Some(UTC.into()))),
         _ => Some(DataType::Timestamp(TimeUnit::Microsecond, Some(UTC.into()))),

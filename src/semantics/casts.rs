@@ -6,10 +6,10 @@ use datafusion::functions::datetime::expr_fn::to_local_time;
 use datafusion::functions::math::expr_fn::round;
 use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
 
-use super::functions::{at_time_zone, opaque};
+use super::functions::{at_time_zone, opaque, total_nanos};
 
 /// The functions whose result is one of their arguments.
-const CHOOSERS: [&str; 6] = ["coalesce", "nvl", "nullif", "greatest", "least", "make_array"];
+pub const CHOOSERS: [&str; 6] = ["coalesce", "nvl", "nullif", "greatest", "least", "make_array"];
 
 pub fn rewrite(mut expr: Expr, schema: &DFSchema) -> Expr {
     match &mut expr {
@@ -21,6 +21,25 @@ pub fn rewrite(mut expr: Expr, schema: &DFSchema) -> Expr {
         }
         Expr::ScalarFunction(call) if CHOOSERS.contains(&call.name()) => {
             keep_floats(call.args.iter_mut().collect(), schema)
+        }
+        // It works in nanoseconds, and would give NULL for a time that they do not reach.
+        Expr::ScalarFunction(call) if call.name() == "date_bin" => {
+            if let Some(time) = call.args.get_mut(1)
+                && let Ok(DataType::Timestamp(unit, zone)) = time.get_type(schema)
+            {
+                let in_nanos =
+                    cast(std::mem::take(time), DataType::Timestamp(TimeUnit::Nanosecond, zone.clone()));
+                *time = cast(in_nanos, DataType::Timestamp(unit, zone));
+            }
+        }
+        // The seconds in a difference of times would lose their fraction.
+        Expr::ScalarFunction(call) if call.name() == "date_part" => {
+            if let [part, span] = &call.args[..]
+                && part.as_literal().is_some_and(|part| part.to_string().eq_ignore_ascii_case("epoch"))
+                && matches!(span.get_type(schema), Ok(DataType::Duration(_)))
+            {
+                return cast(total_nanos(span.clone()), DataType::Float64) / lit(1e9);
+            }
         }
         _ => {}
     }

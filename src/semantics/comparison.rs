@@ -13,7 +13,7 @@ use datafusion::logical_expr::{
 
 use super::UTC;
 use super::casts::with_seconds;
-use super::functions::{INTERVAL, in_days, opaque, saturating_nanos, total_nanos};
+use super::functions::{INTERVAL, opaque, saturating_nanos, total_nanos};
 
 /// Every whole number up to this is exact as a float.
 const EXACT_IN_FLOAT: f64 = (1_u64 << 53) as f64;
@@ -50,13 +50,6 @@ pub fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
         Expr::BinaryExpr(both) if matches!((&*both.left, &*both.right), (Expr::InList(a), Expr::InList(b)) if a.expr == b.expr) =>
         {
             *both.right = opaque(std::mem::take(&mut both.right));
-        }
-        Expr::AggregateFunction(call) if ["min", "max"].contains(&call.func.name()) => {
-            if let [span] = &mut call.params.args[..]
-                && span.get_type(schema).is_ok_and(|found| found == INTERVAL)
-            {
-                *span = in_days(std::mem::take(span));
-            }
         }
         _ => {}
     }
@@ -100,9 +93,7 @@ pub fn align(expr: Expr, schema: &DFSchema, text: Text) -> (Expr, Vec<Operand>) 
         Expr::BinaryExpr(both) => binary_expr(*next(), both.op, *next()),
         Expr::Between(range) => Expr::Between(Between::new(next(), range.negated, next(), next())),
         Expr::InList(list) => {
-            // A long list is looked up by its bits, to which -0.0 is not 0.0.
-            let is_float = aligned[0].get_type(schema).is_ok_and(|found| found == DataType::Float64);
-            let subject = if is_float { Box::new(*next() + lit(0.0)) } else { next() };
+            let subject = next();
             Expr::InList(InList::new(subject, operands.collect(), list.negated))
         }
         other => other,

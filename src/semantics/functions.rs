@@ -6,8 +6,8 @@ use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Int64Array};
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{cast, is_null};
 use arrow::datatypes::{
-    DataType, Decimal128Type, Field, FieldRef, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType,
-    IntervalUnit, TimeUnit,
+    DataType, Decimal128Type, Field, FieldRef, Float64Type, Int64Type, IntervalMonthDayNano,
+    IntervalMonthDayNanoType, IntervalUnit, TimeUnit,
 };
 use assay_udfs::values::is_text;
 use datafusion::common::tree_node::TreeNode;
@@ -39,9 +39,9 @@ pub fn total_nanos(span: Expr) -> Expr {
     Function::new(Kind::TotalNanos, 1).call(vec![span])
 }
 
-/// An interval as days and a part of a day, in which form intervals sort by length.
-pub fn in_days(span: Expr) -> Expr {
-    Function::new(Kind::InDays, 1).call(vec![span])
+/// A float with no sign on zero or NaN, or an interval as days and a part of a day.
+pub fn in_one_form(value: Expr) -> Expr {
+    Function::new(Kind::InOneForm, 1).call(vec![value])
 }
 
 /// The same value, which the optimizer cannot look into.
@@ -72,7 +72,7 @@ enum Kind {
     AtTimeZone,
     SaturatingNanos,
     TotalNanos,
-    InDays,
+    InOneForm,
     Opaque,
     ForSum,
     ForAverage,
@@ -96,7 +96,7 @@ impl Function {
     fn cast_type(&self, input: &DataType) -> Option<DataType> {
         Some(match (self.kind, input) {
             (
-                Kind::AtTimeZone | Kind::SaturatingNanos | Kind::TotalNanos | Kind::InDays | Kind::Opaque,
+                Kind::AtTimeZone | Kind::SaturatingNanos | Kind::TotalNanos | Kind::InOneForm | Kind::Opaque,
                 _,
             ) => return None,
             // A column with no values at all is text.
@@ -120,7 +120,7 @@ impl ScalarUDFImpl for Function {
             Kind::AtTimeZone => AT_TIME_ZONE,
             Kind::SaturatingNanos => "saturating_nanos",
             Kind::TotalNanos => "total_nanos",
-            Kind::InDays => "in_days",
+            Kind::InOneForm => "in_one_form",
             Kind::Opaque => "opaque",
             _ => "widened",
         }
@@ -132,7 +132,11 @@ impl ScalarUDFImpl for Function {
             if has_cast(argument) { argument.to_string() } else { argument.schema_name().to_string() }
         };
         let names: Vec<String> = arguments.iter().map(name).collect();
-        Ok(if self.kind == Kind::AtTimeZone { names.join(" AT TIME ZONE ") } else { names.concat() })
+        Ok(match self.kind {
+            Kind::AtTimeZone => names.join(" AT TIME ZONE "),
+            Kind::ForSum | Kind::ForAverage | Kind::ForDistinct | Kind::AsItIs => names.concat(),
+            _ => format!("{}({})", self.name(), names.concat()),
+        })
     }
 
     fn signature(&self) -> &Signature {
@@ -152,7 +156,7 @@ impl ScalarUDFImpl for Function {
         let data_type = match (self.cast_type(input), call.scalar_arguments) {
             (Some(wide), _) => wide,
             _ if self.kind == Kind::TotalNanos => NANOS,
-            _ if matches!(self.kind, Kind::InDays | Kind::Opaque) => input.clone(),
+            _ if matches!(self.kind, Kind::InOneForm | Kind::Opaque) => input.clone(),
             (None, [_]) => DataType::Timestamp(TimeUnit::Nanosecond, zone),
             (None, [_, Some(zone)]) if let Some(Some(zone)) = zone.try_as_str() => {
                 DataType::Timestamp(unit, Some(zone.into()))
@@ -178,16 +182,7 @@ impl ScalarUDFImpl for Function {
                 with_units(&input()?, wanted, |micros| micros.saturating_mul(1000))?
             }
             (Kind::TotalNanos, _) => lengths(&input()?)?,
-            (Kind::InDays, _) => {
-                let split = |nanos: i128| {
-                    IntervalMonthDayNano::new(0, (nanos / DAY_NANOS) as i32, (nanos % DAY_NANOS) as i64)
-                };
-                Arc::new(
-                    lengths(&input()?)?
-                        .as_primitive::<Decimal128Type>()
-                        .unary::<_, IntervalMonthDayNanoType>(split),
-                )
-            }
+            (Kind::InOneForm, _) => one_form(&input()?)?,
             (Kind::AtTimeZone, DataType::Timestamp(unit, _)) => in_zone(&input()?, *unit, wanted)?,
             _ => return call.args[0].cast_to(wanted, None),
         }))
@@ -214,6 +209,23 @@ fn lengths(spans: &ArrayRef) -> Result<ArrayRef> {
         })
     };
     Ok(Arc::new(nanos.with_data_type(NANOS)))
+}
+
+fn one_form(values: &ArrayRef) -> Result<ArrayRef> {
+    let in_days =
+        |nanos: i128| IntervalMonthDayNano::new(0, (nanos / DAY_NANOS) as i32, (nanos % DAY_NANOS) as i64);
+    Ok(match values.data_type() {
+        DataType::Float64 => Arc::new(
+            values
+                .as_primitive::<Float64Type>()
+                .unary::<_, Float64Type>(|value| if value.is_nan() { f64::NAN } else { value + 0.0 }),
+        ),
+        DataType::Float32 => cast(&one_form(&cast(values, &DataType::Float64)?)?, &DataType::Float32)?,
+        DataType::Interval(IntervalUnit::MonthDayNano) => Arc::new(
+            lengths(values)?.as_primitive::<Decimal128Type>().unary::<_, IntervalMonthDayNanoType>(in_days),
+        ),
+        _ => Arc::clone(values),
+    })
 }
 
 fn in_zone(times: &ArrayRef, unit: TimeUnit, zoned: &DataType) -> Result<ArrayRef> {

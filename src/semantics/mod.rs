@@ -6,7 +6,9 @@
 mod arithmetic;
 mod casts;
 mod comparison;
+mod extremes;
 mod functions;
+mod order;
 mod patterns;
 mod strict;
 mod subqueries;
@@ -27,9 +29,10 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, TimezoneInfo};
 
 pub use comparison::common_type;
+pub use extremes::with_typed_extremes;
 pub use functions::{AT_TIME_ZONE, at_time_zone};
-pub use strict::{strict, strict_value, with_typed_extremes};
-pub use subqueries::is_test as is_subquery_test;
+pub use strict::{strict, strict_value};
+pub use subqueries::needs_join;
 
 /// The session's time zone. Nothing depends on the machine's.
 pub const UTC: &str = "+00:00";
@@ -89,9 +92,15 @@ impl AnalyzerRule for Rewrite {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         plan.transform_up_with_subqueries(|plan| {
             let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
-            plan.map_expressions(|expr| {
+            let sorts = matches!(plan, LogicalPlan::Sort(_));
+            let named = |expr: Expr| {
                 let name = names.save(&expr);
-                Ok(rewrite(expr, &schema)?.update_data(|expr| name.restore(expr)))
+                let expr = rewrite(expr, &schema)?.data;
+                Ok(Transformed::yes(name.restore(if sorts { order::canonical(expr, &schema) } else { expr })))
+            };
+            plan.map_expressions(|expr| match expr {
+                Expr::GroupingSet(_) => expr.map_children(named),
+                _ => named(expr),
             })?
             .map_data(|plan| subqueries::replace_tests(plan.recompute_schema()?))
         })
@@ -101,7 +110,7 @@ impl AnalyzerRule for Rewrite {
 
 pub fn rewrite(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     expr.transform_up(|expr| {
-        let expr = comparison::rewrite(expr, schema)?;
+        let expr = order::rewrite(comparison::rewrite(subqueries::rewrite(expr)?, schema)?, schema)?;
         let expr = casts::rewrite(patterns::rewrite(expr)?, schema);
         Ok(Transformed::yes(arithmetic::rewrite(expr, schema)))
     })

@@ -10,10 +10,9 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, Tr
 use datafusion::common::{DFSchema, Result};
 use datafusion::functions::math::expr_fn::isnan;
 use datafusion::logical_expr::utils::disjunction;
-use datafusion::logical_expr::{Expr, ExprSchemable, Operator, binary_expr, cast, lit, when};
+use datafusion::logical_expr::{Expr, ExprSchemable, Operator, binary_expr, lit, when};
 
 use super::comparison::{Operand, Text, align};
-use super::functions::widen_input;
 
 pub fn strict(condition: Expr, schema: &DFSchema) -> Result<Expr> {
     let [if_false, if_true] = Strict(schema).verdicts(&condition)?;
@@ -30,27 +29,6 @@ pub fn strict_value(value: &Expr, condition: &Expr, schema: &DFSchema) -> Result
     }
     let [holds_if_false, holds_if_true] = strict.verdicts(condition)?;
     when(holds_if_false.and(holds_if_true.is_not_true()), if_true).otherwise(if_false)
-}
-
-/// Where `min` or `max` of text meets a number or a date, converts each value, since in the order
-/// of text '99' is more than '1000'.
-pub fn with_typed_extremes(condition: Expr, schema: &DFSchema) -> Result<Expr> {
-    let convert = |expr: Expr| {
-        let operands = align(expr.clone(), schema, Text::Convert).1;
-        expr.map_children(|mut child| {
-            if let Some(Operand { given, aligned }) = operands.iter().find(|operand| operand.given == child)
-                && let Expr::AggregateFunction(call) = &mut child
-                && ["min", "max"].contains(&call.func.name())
-                && is_text(&given.get_type(schema)?)
-                && given != aligned
-            {
-                call.params.args[0] = cast(call.params.args[0].clone(), aligned.get_type(schema)?);
-                widen_input(call.func.name(), &mut call.params.args);
-            }
-            Ok(Transformed::yes(child))
-        })
-    };
-    condition.transform_up(convert).data()
 }
 
 struct Strict<'a>(&'a DFSchema);
@@ -117,6 +95,12 @@ impl Strict<'_> {
         let expr = expr.transform_down(|expr| {
             if matches!(expr, Expr::AggregateFunction(_)) {
                 return Ok(Transformed::new(expr, false, TreeNodeRecursion::Jump));
+            }
+            if let Expr::SetComparison(test) = &expr
+                && !matches!(test.op, Operator::Eq | Operator::NotEq)
+                && test.expr.get_type(self.0)?.is_floating()
+            {
+                spoilt.push(isnan(*test.expr.clone()).is_true());
             }
             let orders = match &expr {
                 Expr::BinaryExpr(both) => {

@@ -5,19 +5,63 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{Column, DFSchema, ExprSchema, Result, ScalarValue, not_impl_err};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, DFSchema, ExprSchema, Result, ScalarValue, not_impl_err, plan_err};
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison, SetQuantifier};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
-    Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, exists, lit, when,
+    Distinct, Expr, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, exists, lit, when,
 };
 use datafusion::optimizer::decorrelate_predicate_subquery::DecorrelatePredicateSubquery;
 use datafusion::optimizer::{OptimizerContext, OptimizerRule};
 
-pub fn is_test(expr: &Expr) -> bool {
+use super::functions::opaque;
+
+/// Whether it is a subquery that DataFusion can work out only as a join to the rows.
+pub fn needs_join(expr: &Expr) -> bool {
+    is_test(expr) || matches!(expr, Expr::ScalarSubquery(rows) if !rows.outer_ref_columns.is_empty())
+}
+
+fn is_test(expr: &Expr) -> bool {
     matches!(expr, Expr::Exists(_) | Expr::InSubquery(_) | Expr::SetComparison(_))
+}
+
+/// Refuses a subquery that DataFusion would turn into a join with another meaning.
+pub fn rewrite(expr: Expr) -> Result<Expr> {
+    let (Expr::ScalarSubquery(rows)
+    | Expr::Exists(Exists { subquery: rows, .. })
+    | Expr::InSubquery(InSubquery { subquery: rows, .. })
+    | Expr::SetComparison(SetComparison { subquery: rows, .. })) = &expr
+    else {
+        return Ok(expr);
+    };
+    let depends = |plan: &LogicalPlan| !plan.all_out_ref_exprs().is_empty();
+    rows.subquery.apply(|step| {
+        let (what, part) = match step {
+            LogicalPlan::Aggregate(node) if node.group_expr.is_empty() && is_test(&expr) => {
+                ("an aggregate with no GROUP BY under EXISTS, IN, ANY or ALL", step)
+            }
+            LogicalPlan::Limit(node) if node.skip.is_some() => ("OFFSET", step),
+            LogicalPlan::Window(_) => ("a window function", step),
+            LogicalPlan::Distinct(Distinct::On(_)) => ("DISTINCT ON", step),
+            LogicalPlan::Join(node)
+                if node.join_type == JoinType::Left && !step.contains_outer_reference() =>
+            {
+                ("an outer join", node.right.as_ref())
+            }
+            LogicalPlan::Join(node) if node.join_type != JoinType::Inner => ("an outer join", step),
+            _ => return Ok(TreeNodeRecursion::Continue),
+        };
+        match depends(part) {
+            true => plan_err!(
+                "in a subquery, {what} cannot depend on the outer row; compute it in a table and join to that"
+            ),
+            false => Ok(TreeNodeRecursion::Continue),
+        }
+    })?;
+    // With no row it is NULL, though DataFusion takes it to be as nullable as its column.
+    Ok(if is_test(&expr) { expr } else { opaque(expr) })
 }
 
 pub fn replace_tests(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -94,7 +138,7 @@ impl Marks {
         // Where the rows are the same for all, one stands for them, and no join is needed.
         if rows.all_out_ref_exprs().is_empty() {
             let any = LogicalPlanBuilder::from(rows).limit(0, Some(1))?.project([lit(true)])?.build()?;
-            return Ok(datafusion::logical_expr::scalar_subquery(Arc::new(any)).is_true());
+            return Ok(opaque(datafusion::logical_expr::scalar_subquery(Arc::new(any))).is_true());
         }
         let columns = self.0.schema().columns();
         let filtered = LogicalPlanBuilder::from(std::mem::take(&mut self.0))

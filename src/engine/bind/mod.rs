@@ -19,7 +19,7 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::registry::FunctionRegistry;
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast::{self, Spanned, VisitMut};
@@ -28,7 +28,7 @@ use super::Task;
 use crate::error::Explained;
 use crate::limits;
 use crate::rules::Bind;
-use crate::sources::ReadOptions;
+use crate::sources::{ReadOptions, distinct_names};
 use crate::syntax::{Table, select_all};
 pub use table_functions::TABLE_FUNCTIONS;
 
@@ -118,7 +118,17 @@ impl Bind for Binder<'_> {
         if let ast::TableFactor::Derived { subquery, .. } = &mut table.0 {
             repairs::name_query_columns(subquery);
         }
-        self.statement(ast::Statement::Query(select_all(&table)?))
+        let plan = self.statement(ast::Statement::Query(select_all(&table)?))?;
+        // The two sides of a join may have a name in common.
+        let names: Vec<String> = plan.schema().fields().iter().map(|field| field.name().clone()).collect();
+        let distinct = distinct_names(&names);
+        if distinct == names {
+            return Ok(plan);
+        }
+        let columns = plan.schema().columns().into_iter().zip(distinct);
+        LogicalPlanBuilder::from(plan)
+            .project(columns.map(|(column, name)| Expr::Column(column).alias(name)))?
+            .build()
     }
 
     fn expr(&self, expr: &ast::Expr, schema: &DFSchema) -> Result<Expr> {
