@@ -10,9 +10,7 @@
 use std::sync::Arc;
 
 use assay::Error;
-use sqllogictest::{
-    DB, DBOutput, DefaultColumnType, Runner, default_column_validator, default_normalizer, default_validator,
-};
+use sqllogictest::{DB, DBOutput, DefaultColumnType, Runner, default_column_validator, default_validator};
 
 use crate::support::{Session, is_updating, lines};
 
@@ -81,12 +79,14 @@ fn sql_files() {
     for file in files {
         let session = Arc::new(Session::new());
         let mut runner = Runner::new(|| std::future::ready(Ok(Database(Arc::clone(&session), Vec::new()))));
+        // Spaces in a result count.
+        runner.with_normalizer(String::clone);
         if is_updating() {
             futures::executor::block_on(runner.update_test_file(
                 &file,
                 " ",
                 default_validator,
-                default_normalizer,
+                String::clone,
                 default_column_validator,
             ))
             .unwrap();

@@ -50,9 +50,8 @@ impl Columns {
         let take = |pairs: &mut Vec<[usize; 2]>, name: &String, role: &str| {
             let on_side =
                 |side: usize| pairs.iter().position(|pair| Some(pair[side]) == find(sides[side], name));
-            let unusable = || {
-                plan_datafusion_err!("`{name}` cannot {role}: it is ignored, or named twice, or in the key")
-            };
+            let unusable =
+                || plan_datafusion_err!("`{name}` cannot {role}: it is ignored, or is in the key already");
             on_side(0).or_else(|| on_side(1)).ok_or_else(unusable)
         };
         let mut key = Vec::new();

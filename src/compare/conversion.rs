@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Float64Array, StringViewArray, new_null_array};
 use arrow::compute::kernels::cmp::distinct;
-use arrow::compute::{cast, not, nullif};
+use arrow::compute::kernels::zip::zip;
+use arrow::compute::{cast, is_null, not, nullif};
 use arrow::datatypes::{DataType, Field, Float64Type, TimeUnit};
 use assay_udfs::formats::{DayOrder, Moment};
 use assay_udfs::values::{Class, Kind, as_text, is_text, plain};
@@ -24,6 +25,8 @@ pub struct Conversion {
     pub has_misfits: bool,
     /// Whether one side has 32-bit floats.
     is_narrow: bool,
+    /// For a key that became text: the type that its text is read as, to be spelt in the plain way.
+    spelt_as: Option<DataType>,
 }
 
 fn is_binary(data_type: &DataType) -> bool {
@@ -42,8 +45,16 @@ impl Conversion {
             common_type(&sides[0], &sides[1]).or_else(|| common_type(&sides[1], &sides[0]))?;
         let is_narrow = sides.contains(&DataType::Float32) && common == DataType::Float64;
         Some(match is_key && has_misfits {
-            true => Self { common: DataType::Utf8View, has_misfits: false, is_narrow: false },
-            false => Self { common, has_misfits, is_narrow },
+            true if sides.iter().any(is_binary) => {
+                Self { common: DataType::BinaryView, has_misfits: false, is_narrow: false, spelt_as: None }
+            }
+            true => Self {
+                common: DataType::Utf8View,
+                has_misfits: false,
+                is_narrow: false,
+                spelt_as: Some(common),
+            },
+            false => Self { common, has_misfits, is_narrow, spelt_as: None },
         })
     }
 
@@ -56,6 +67,10 @@ impl Conversion {
     pub fn apply(&self, column: &ArrayRef, out: &mut Vec<ArrayRef>) -> Result<()> {
         let (column, to) = (plain(column)?, &self.common);
         let values = match column.data_type() {
+            from if let Some(typed) = self.spelt_as.as_ref().filter(|_| is_text(from)) => {
+                let values = from_plain_spellings(&column, typed)?;
+                zip(&is_null(&values)?, &views(&column)?, &plain_spellings(&values)?)?
+            }
             from if from == to => Arc::clone(&column),
             _ if to.is_nested() => {
                 convert(&column, &Arc::new(Field::new("a nested column", to.clone(), true)))?
@@ -68,7 +83,7 @@ impl Conversion {
         if self.has_misfits {
             let is_misfit = match column.data_type() {
                 from if from == to || from.is_floating() => BooleanArray::from(vec![false; column.len()]),
-                from if is_text(from) => arrow::compute::is_null(&columns[0])?,
+                from if is_text(from) => is_null(&columns[0])?,
                 from => distinct(&cast(&columns[0], from)?, &column)?,
             };
             let misfits = match is_misfit.has_true() {
@@ -164,11 +179,11 @@ fn plain_spellings(column: &ArrayRef) -> Result<ArrayRef> {
     let texts: StringViewArray = match column.data_type() {
         found if found.is_floating() => {
             let floats = cast(column, &DataType::Float64)?;
-            floats
-                .as_primitive::<Float64Type>()
-                .iter()
-                .map(|float| Some((float? + 0.0).to_string()))
-                .collect()
+            // The shortest form of a large whole number is another integer.
+            let is_whole = |float: f64| float.fract() == 0.0 && float.abs() <= u64::MAX as f64;
+            let spell =
+                |float: f64| if is_whole(float) { format!("{:.0}", float + 0.0) } else { float.to_string() };
+            floats.as_primitive::<Float64Type>().iter().map(|float| float.map(spell)).collect()
         }
         found if found.is_decimal() => {
             views(column)?.iter().map(|text| text.map(without_trailing_zeros)).collect()
@@ -188,7 +203,13 @@ fn plain_spellings(column: &ArrayRef) -> Result<ArrayRef> {
 /// NULL for text that is not the plain spelling of a value of type `to`.
 fn from_plain_spellings(column: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let given = views(column)?;
-    let tidy = |text| if to.is_numeric() { without_trailing_zeros(text) } else { text };
+    let tidy = |text| match to {
+        DataType::Boolean => {
+            ["true", "false"].into_iter().find(|word| word.eq_ignore_ascii_case(text)).unwrap_or(text)
+        }
+        _ if to.is_numeric() => without_trailing_zeros(text),
+        _ => text,
+    };
     let tidied: StringViewArray = given.iter().map(|text| text.map(tidy)).collect();
     let values = cast(&tidied, to)?;
     let is_other: BooleanArray = match Kind::of(to).class() {

@@ -61,11 +61,12 @@ impl Tolerance {
         let Some((distance, size)) = (!self.is_none()).then(|| kind.distance(a, b)).flatten() else {
             return false;
         };
-        // As floats, 1.01 and 1.00 are a hair more than 0.01 apart.
-        let noise = if kind.class() == Class::Float { size * f64::EPSILON } else { 0.0 };
         let allowed = kind
             .unit_nanos()
             .map_or(self.absolute.max(self.relative * size), |unit| self.nanos / unit as f64);
+        // As floats, 1.01 and 1.00 are a hair more than 0.01 apart.
+        let noise =
+            if kind.class() == Class::Float { (size * f64::EPSILON).min(allowed / 100.0) } else { 0.0 };
         distance.is_finite() && distance <= allowed * (1.0 + f64::EPSILON) + noise
     }
 }

@@ -73,6 +73,10 @@ fn prepare(value: &mut Expr, to: &DataType, schema: &DFSchema) {
         {
             &|value| round(vec![value])
         }
+        // Arrow divides by a power of ten, which can miss the float nearest to a long literal.
+        (DataType::Decimal128(16.., 1..), DataType::Float64) if matches!(value, Expr::Cast(to) if to.expr.as_literal().is_some()) => {
+            &|value| cast(value, DataType::Utf8)
+        }
         // Dropping the zone keeps the clock time there, as a cast to a date does.
         (DataType::Timestamp(_, Some(_)), DataType::Timestamp(_, None)) => {
             &|value| to_local_time(vec![value])

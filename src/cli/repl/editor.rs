@@ -37,7 +37,7 @@ pub fn new(engine: &Engine, runtime: &Handle) -> Reedline {
         .with_hinter(Box::new(DefaultHinter::default().with_style(Style::new().dimmed())))
         .with_completer(Box::new(Completions::new(engine, runtime)))
         .with_menu(ReedlineMenu::EngineCompleter(Box::new(
-            ColumnarMenu::default().with_name(MENU).with_marker(""),
+            ColumnarMenu::default().with_name(MENU).with_marker("").with_word_chars("_-./"),
         )))
         .with_quick_completions(true)
         .with_partial_completions(true);
