@@ -198,6 +198,14 @@ fn describe(error: &DataFusionError) -> (Error, Option<Span>) {
             plain(&"this query needs more memory than the limit allows; raise --memory-limit")
         }
         E::ResourcesExhausted(text) => plain(text),
+        E::NotImplemented(text) if text.contains("expression ScalarSubquery") => plain(
+            &"a subquery that depends on the outer row must be an aggregate, tied to it by `column = ...` with no conversion; write this one as a join",
+        ),
+        E::NotImplemented(text)
+            if text.contains("expression InSubquery") || text.contains("expression Exists") =>
+        {
+            plain(&"EXISTS or IN with a subquery cannot stand here; move it to the select list or to WHERE")
+        }
         E::NotImplemented(text) => plain(&format!("not supported: {text}")),
         E::IoError(inner) => plain(inner),
         E::ParquetError(inner) => plain(inner),

@@ -203,6 +203,21 @@ pub fn name_columns(statement: &mut ast::Statement) {
 
 pub fn name_query_columns(query: &mut Query) {
     name_body_columns(&mut query.body);
+    // After DISTINCT, the planner finds a sort key only by its name.
+    if let SetExpr::Select(select) = query.body.as_ref()
+        && select.distinct == Some(ast::Distinct::Distinct)
+        && let Some(ast::OrderBy { kind: ast::OrderByKind::Expressions(keys), .. }) = &mut query.order_by
+    {
+        for item in &select.projection {
+            if let SelectItem::ExprWithAlias { expr, alias } = item
+                && !matches!(expr, Expr::Identifier(_) | Expr::Value(_))
+            {
+                keys.iter_mut()
+                    .filter(|key| key.expr == *expr)
+                    .for_each(|key| key.expr = Expr::Identifier(alias.clone()));
+            }
+        }
+    }
 }
 
 fn name_body_columns(body: &mut SetExpr) {
