@@ -81,6 +81,9 @@ def profile_differences(output: str, peer: Answer) -> Iterator[str]:
             # Polars reads digits with leading zeros as numbers, which assay and DuckDB keep as text.
             if row["data_type"] == "TEXT" and "top_pattern" not in figures and metric != "null_count":
                 continue
+            # It also leaves timestamps as text, and so has figures of text for them.
+            if row["data_type"] == "TIMESTAMP" and row[metric] is None:
+                continue
             if not same(row[metric], theirs):
                 yield f"{column}.{metric}: {row[metric]!r} against {theirs!r}"
 
