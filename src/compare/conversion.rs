@@ -14,7 +14,7 @@ use assay_udfs::formats::{DayOrder, Moment};
 use assay_udfs::values::{Class, Kind, as_text, is_text, plain};
 use datafusion::common::Result;
 
-use crate::semantics::UTC;
+use crate::semantics::{UTC, is_moment};
 use crate::sources::{convert, usual, widen};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -107,7 +107,6 @@ impl Conversion {
 /// With whether values may not fit. Each rule is written for one order of the two types.
 fn common_type(a: &DataType, b: &DataType) -> Option<(DataType, bool)> {
     use DataType::*;
-    let is_moment = |found: &DataType| matches!(Kind::of(found).class(), Class::Moment { .. });
     let unit = |found: &DataType| match found {
         Timestamp(unit, _) | Time32(unit) | Time64(unit) | Duration(unit) => *unit,
         _ => TimeUnit::Millisecond,

@@ -15,7 +15,7 @@ use crate::error::Error;
 use crate::job::{Job, lock};
 use crate::plans;
 use crate::rules::Status;
-use crate::sources::distinct_names;
+use crate::sources::distinct_field_names;
 
 /// What all partitions together may have ready while an earlier one is being read.
 const READ_AHEAD_BYTES: usize = 64 << 20;
@@ -99,8 +99,7 @@ impl Output {
         let batches = futures::stream::iter(partitions.collect::<Result<Vec<_>>>()?).flatten();
         // A join can give two columns one name, and readers of JSON or Parquet would lose one of them.
         let given = plan.schema();
-        let names =
-            distinct_names(&given.fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>());
+        let names = distinct_field_names(given.fields());
         let fields =
             given.fields().iter().zip(names).map(|(field, name)| field.as_ref().clone().with_name(name));
         let schema =

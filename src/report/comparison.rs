@@ -1,11 +1,12 @@
 //! A comparison for people: the figures first, then a few of the rows.
 
 use arrow::array::{AsArray, RecordBatch};
+use assay_udfs::values::spellings;
 use datafusion::common::Result;
 use nu_ansi_term::{Color, Style};
 
 use super::grid::{Cell, Fit, Grid};
-use super::terminal::{Row, percent, texts};
+use super::terminal::{Row, percent};
 use super::{Terminal, grouped, printable};
 use crate::compare::Comparison;
 
@@ -57,7 +58,7 @@ pub fn render(comparison: &Comparison, examples: &RecordBatch, terminal: &Termin
 
 fn example_grid(batch: &RecordBatch) -> Result<Grid> {
     let (schema, key_width) = (batch.schema(), batch.num_columns() - 2);
-    let key: Vec<_> = batch.columns()[..key_width].iter().map(texts).collect::<Result<_>>()?;
+    let key: Vec<_> = batch.columns()[..key_width].iter().map(spellings).collect::<Result<_>>()?;
     let names: Vec<&str> = schema.fields()[..key_width].iter().map(|field| field.name().as_str()).collect();
     let mut grid = Grid::new([("example", Fit::Cut), (&names.join(", "), Fit::Wrap), ("", Fit::Wrap)]);
     let mut rows: Vec<Row> = Row::all(batch).collect();

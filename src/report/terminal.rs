@@ -1,9 +1,9 @@
 //! Results as text for people.
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type, Schema};
-use assay_udfs::values::{as_text, for_each_text};
+use assay_udfs::values::spellings;
 use datafusion::common::Result;
 use nu_ansi_term::Style;
 
@@ -66,7 +66,7 @@ impl Terminal {
 
     fn table(&self, batch: &RecordBatch) -> Result<String> {
         let schema = batch.schema();
-        let columns: Vec<_> = batch.columns().iter().map(texts).collect::<Result<_>>()?;
+        let columns: Vec<_> = batch.columns().iter().map(spellings).collect::<Result<_>>()?;
         let cell = |text: &Option<String>| {
             text.as_ref().map_or_else(|| Cell::new("NULL", Style::new().dimmed()), Cell::plain)
         };
@@ -121,14 +121,8 @@ impl Terminal {
                 plan.unwrap_or_default().lines().map(|line| format!("  {}\n", printable(line))).collect();
             format!("{}\n{lines}", self.paint(&printable(&title.unwrap_or_default()), Style::new().bold()))
         };
-        Ok(texts(batch.column(0))?.into_iter().zip(texts(batch.column(1))?).map(section).collect())
+        Ok(spellings(batch.column(0))?.into_iter().zip(spellings(batch.column(1))?).map(section).collect())
     }
-}
-
-pub(super) fn texts(values: &ArrayRef) -> Result<Vec<Option<String>>> {
-    let mut texts = vec![None; values.len()];
-    for_each_text(&as_text(values)?, |row, text| texts[row] = Some(text.to_owned()));
-    Ok(texts)
 }
 
 /// One row of a result whose columns are known.

@@ -6,6 +6,7 @@ use datafusion::functions::datetime::expr_fn::to_local_time;
 use datafusion::functions::math::expr_fn::round;
 use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
 
+use super::comparison::text_literal;
 use super::functions::{at_time_zone, opaque, total_nanos};
 
 /// The functions whose result is one of their arguments.
@@ -109,7 +110,7 @@ fn keep_floats(alternatives: Vec<&mut Expr>, schema: &DFSchema) {
 
 /// Arrow cannot read the literal `'2024-01-31 09:30'`.
 pub fn with_seconds(value: Expr) -> Expr {
-    match value.as_literal().and_then(|literal| literal.try_as_str()?) {
+    match text_literal(&value) {
         Some(typed) if typed.len() == 16 && typed.as_bytes()[13] == b':' => lit(format!("{typed}:00")),
         _ => value,
     }

@@ -118,7 +118,7 @@ pub fn exact_literal(expr: &Expr) -> Option<Expr> {
     Some(lit(ScalarValue::Decimal128(Some(units), digits as u8, fraction.len() as i8)))
 }
 
-fn text_literal(expr: &Expr) -> Option<&str> {
+pub fn text_literal(expr: &Expr) -> Option<&str> {
     expr.as_literal()?.try_as_str().flatten()
 }
 

@@ -8,7 +8,7 @@ use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::{Expr, ExprSchemable, cast};
 
 use super::casts::CHOOSERS;
-use super::comparison::{Text, align};
+use super::comparison::{Text, align, text_literal};
 use super::functions::widen_input;
 
 pub fn with_typed_extremes(condition: Expr, schema: &DFSchema) -> Result<Expr> {
@@ -31,7 +31,7 @@ pub fn with_typed_extremes(condition: Expr, schema: &DFSchema) -> Result<Expr> {
 }
 
 fn is_quoted_date(expr: &Expr) -> bool {
-    let text = expr.as_literal().and_then(|literal| literal.try_as_str()?.and_then(|text| text.get(..10)));
+    let text = text_literal(expr).and_then(|text| text.get(..10));
     text.is_some_and(|day| ScalarValue::try_from_string(day.into(), &DataType::Date32).is_ok())
 }
 

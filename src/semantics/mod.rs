@@ -28,7 +28,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, TimezoneInfo};
 
-pub use comparison::common_type;
+pub use comparison::{common_type, is_moment};
 pub use extremes::with_typed_extremes;
 pub use functions::{AT_TIME_ZONE, at_time_zone};
 pub use strict::{strict, strict_value};

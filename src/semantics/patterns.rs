@@ -3,11 +3,13 @@
 use datafusion::common::{Result, not_impl_err};
 use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 
+use super::comparison::text_literal;
+
 pub fn rewrite(mut expr: Expr) -> Result<Expr> {
     use Operator::*;
     let pattern = match &mut expr {
         Expr::SimilarTo(similar) => {
-            let Some(pattern) = text(&similar.pattern) else {
+            let Some(pattern) = text_literal(&similar.pattern) else {
                 return not_impl_err!("SIMILAR TO with a pattern that is not a literal");
             };
             let regex = ascii_digits(&similar_as_regex(pattern, similar.escape_char.unwrap_or('\\')));
@@ -24,15 +26,11 @@ pub fn rewrite(mut expr: Expr) -> Result<Expr> {
         }
         _ => return Ok(expr),
     };
-    if let Some(typed) = text(pattern) {
+    if let Some(typed) = text_literal(pattern) {
         // The optimizer takes a bare `.*` for `IS NOT NULL`, which is never unknown.
         *pattern = lit(ascii_digits(if typed == ".*" { "(?:.*)" } else { typed }));
     }
     Ok(expr)
-}
-
-fn text(expr: &Expr) -> Option<&str> {
-    expr.as_literal()?.try_as_str().flatten()
 }
 
 /// In the regex library `\d` takes the digits of every script, which no format check intends.

@@ -29,7 +29,7 @@ pub use options::ReadOptions;
 pub use scan::FileScanExec;
 pub use table::FileTable;
 pub use text::{ERROR_COLUMN, is_error_column};
-pub use widen::{convert, distinct_names, places_among, usual, widen};
+pub use widen::{convert, distinct_field_names, distinct_names, places_among, usual, widen};
 
 use crate::error::Error;
 use crate::job::{Job, without_panic};

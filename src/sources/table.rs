@@ -12,7 +12,7 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::listing::Listed;
-use super::widen::{Names, convert, usual, widen};
+use super::widen::{Names, convert, distinct_field_names, usual, widen};
 use super::{BATCH_ROWS, Batches, DataFile, FileScanExec, Format, pruning, text};
 use crate::job::Job;
 use crate::limits;
@@ -91,9 +91,7 @@ struct Columns {
 impl Columns {
     fn add_stored(&mut self, file_name: &str, file: &dyn DataFile, job: &Job) -> Result<Vec<Origin>> {
         let stored = file.fields();
-        let names = super::widen::distinct_names(
-            &stored.iter().map(|field| field.name().clone()).collect::<Vec<_>>(),
-        );
+        let names = distinct_field_names(stored);
         let places = self.names.place(names.iter());
         let mut origins = vec![Origin::Absent; self.names.len()];
         for (at, ((field, name), place)) in stored.iter().zip(names).zip(places).enumerate() {

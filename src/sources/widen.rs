@@ -68,6 +68,10 @@ pub fn distinct_names(given: &[String]) -> Vec<String> {
     given.iter().enumerate().map(name).collect()
 }
 
+pub fn distinct_field_names(fields: &Fields) -> Vec<String> {
+    distinct_names(&fields.iter().map(|field| field.name().clone()).collect::<Vec<_>>())
+}
+
 /// The type that the engine reads a stored type as.
 pub fn usual(stored: &DataType) -> DataType {
     match stored {

@@ -28,7 +28,7 @@ use super::Task;
 use crate::error::Explained;
 use crate::limits;
 use crate::rules::Bind;
-use crate::sources::{ReadOptions, distinct_names};
+use crate::sources::{ReadOptions, distinct_field_names};
 use crate::syntax::{Table, select_all};
 pub use table_functions::TABLE_FUNCTIONS;
 
@@ -120,9 +120,8 @@ impl Bind for Binder<'_> {
         }
         let plan = self.statement(ast::Statement::Query(select_all(&table)?))?;
         // The two sides of a join may have a name in common.
-        let names: Vec<String> = plan.schema().fields().iter().map(|field| field.name().clone()).collect();
-        let distinct = distinct_names(&names);
-        if distinct == names {
+        let distinct = distinct_field_names(plan.schema().fields());
+        if plan.schema().fields().iter().map(|field| field.name()).eq(&distinct) {
             return Ok(plan);
         }
         let columns = plan.schema().columns().into_iter().zip(distinct);

@@ -144,7 +144,7 @@ impl VisitorMut for Definitions<'_> {
     }
 }
 
-fn parts(name: &mut ObjectName) -> impl Iterator<Item = &mut Ident> {
+pub fn parts(name: &mut ObjectName) -> impl DoubleEndedIterator<Item = &mut Ident> {
     name.0
         .iter_mut()
         .filter_map(|part| if let ObjectNamePart::Identifier(part) = part { Some(part) } else { None })

@@ -14,7 +14,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::Binder;
-use super::names::{KnownNames, spelling_among};
+use super::names::{KnownNames, parts, spelling_among};
 use crate::error::{Explained, did_you_mean};
 use crate::sources::{self, ReadOptions};
 use crate::syntax::Table;
@@ -160,10 +160,7 @@ impl Binder<'_> {
     fn match_table_name(&self, name: &mut ObjectName) {
         let (catalogs, defaults) =
             (self.task.state.catalog_list(), &self.task.state.config_options().catalog);
-        let mut parts =
-            name.0.iter_mut().rev().filter_map(|part| {
-                if let ObjectNamePart::Identifier(part) = part { Some(part) } else { None }
-            });
+        let mut parts = parts(name).rev();
         let (table, schema, catalog) = (parts.next(), parts.next(), parts.next());
         let settle = |part: Option<&mut Ident>, names: Vec<String>| {
             let part = part?;

@@ -6,7 +6,7 @@ use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Float64Array, RecordBatch, StringArray, UInt64Array,
 };
 use arrow::datatypes::{Float64Type, UInt64Type};
-use assay_udfs::values::{as_text, for_each_text, is_text};
+use assay_udfs::values::{is_text, spellings};
 use datafusion::common::Result;
 
 /// The characters of a value that a message shows.
@@ -82,17 +82,10 @@ impl Reading {
     }
 }
 
-/// Each value as people read it; `None` for NULL.
-pub(super) fn spell(values: &ArrayRef) -> Result<Vec<Option<String>>> {
-    let mut spelt = vec![None; values.len()];
-    for_each_text(&as_text(values)?, |row, text| spelt[row] = Some(text.to_owned()));
-    Ok(spelt)
-}
-
 /// Each value as a message shows it: text in quotes, so that spaces can be seen.
 pub(super) fn show(values: &ArrayRef) -> Result<Vec<String>> {
     let is_text = is_text(values.data_type());
-    Ok(spell(values)?
+    Ok(spellings(values)?
         .iter()
         .map(|value| value.as_ref().map_or("NULL".into(), |value| show_one(value, is_text)))
         .collect())

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::compute::{SortColumn, filter_record_batch, lexsort_to_indices};
 use arrow::datatypes::{Field, Schema};
+use assay_udfs::values::spellings;
 use datafusion::common::{Column, DFSchema, Result, exec_err};
 use datafusion::logical_expr::Expr;
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
@@ -13,7 +14,6 @@ use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group
 use datafusion::physical_plan::aggregates::order::GroupOrdering;
 
 use super::kernels;
-use super::reading::spell;
 use crate::job::lock;
 use crate::limits;
 use crate::plans::Compiler;
@@ -112,7 +112,7 @@ impl Slice {
             return Ok(Groups { count, values: Vec::new(), in_order: Vec::new() });
         }
         let values = known.emit(datafusion::logical_expr::EmitTo::All)?;
-        let spelt: Vec<_> = values.iter().map(spell).collect::<Result<_>>()?;
+        let spelt: Vec<_> = values.iter().map(spellings).collect::<Result<_>>()?;
         let key = |group: usize| {
             spelt.iter().map(|part| part[group].as_deref().unwrap_or("NULL")).collect::<Vec<_>>().join(", ")
         };

@@ -6,7 +6,7 @@ mod kind;
 mod text;
 
 pub use kind::{Class, Kind};
-pub use text::{Repeats, as_text, for_each_text, is_ascii, is_text, plain, test_texts};
+pub use text::{Repeats, as_text, for_each_text, is_ascii, is_text, plain, spellings, test_texts};
 
 /// One value of a column. Values of one [`Kind`] order as the column's own do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

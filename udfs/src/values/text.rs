@@ -57,6 +57,13 @@ pub fn as_text(array: &ArrayRef) -> Result<ArrayRef> {
     Ok(Arc::new(texts.finish()))
 }
 
+/// Each value as [`as_text`] spells it; `None` for NULL.
+pub fn spellings(array: &ArrayRef) -> Result<Vec<Option<String>>> {
+    let mut spelt = vec![None; array.len()];
+    for_each_text(&as_text(array)?, |row, text| spelt[row] = Some(text.to_owned()));
+    Ok(spelt)
+}
+
 /// Spells a date or a time that no calendar reaches. Databases store infinity as the largest one.
 fn beyond_calendar(time: &ArrayRef) -> Option<String> {
     let units = cast(time, &DataType::Int64).ok()?.as_primitive::<arrow::datatypes::Int64Type>().value(0);
