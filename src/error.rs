@@ -13,6 +13,8 @@ use datafusion::common::{DataFusionError, Diagnostic, Location, SchemaError, Spa
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer;
 
+use crate::secrets::redacted;
+
 /// SQL text, with the name that errors call it by.
 #[derive(Debug, Default)]
 pub(crate) struct Source {
@@ -36,28 +38,35 @@ impl Source {
 }
 
 /// Why a statement could not run.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Error {
     message: String,
     help: Option<String>,
     place: Option<(Arc<Source>, Range<usize>)>,
+    /// Whether a source is out of reach, so that asking it something else would be no use.
+    pub(crate) is_outage: bool,
 }
 
 impl Error {
     /// An error with no place in any SQL.
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), help: None, place: None }
+        Self { message: message.into(), help: None, place: None, is_outage: false }
+    }
+
+    pub(crate) fn outage(message: impl Into<String>) -> DataFusionError {
+        Self { is_outage: true, ..Self::new(message) }.into()
     }
 
     /// The error as a terminal shows it, with its place underlined.
     pub fn render(&self, colour: bool) -> String {
-        let mut group = Group::with_title(Level::ERROR.primary_title(self.message.as_str()));
+        let mut group = Group::with_title(Level::ERROR.primary_title(redacted(&self.message)));
         if let Some((source, range)) = &self.place {
-            let snippet = Snippet::source(source.text.as_str()).path(source.name.as_deref());
+            let snippet = Snippet::source(redacted(&source.text)).path(source.name.as_deref());
             group = group.element(snippet.annotation(AnnotationKind::Primary.span(range.clone())));
         }
         if let Some(help) = &self.help {
-            group = group.element(Level::HELP.message(crate::report::printable(help)));
+            group =
+                group.element(Level::HELP.message(crate::report::printable(&redacted(help)).into_owned()));
         }
         if colour { Renderer::styled() } else { Renderer::plain() }.render(&[group])
     }
@@ -79,8 +88,15 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}", self.message)?;
-        self.help.iter().try_for_each(|help| write!(out, "; {help}"))
+        write!(out, "{}", redacted(&self.message))?;
+        self.help.iter().try_for_each(|help| write!(out, "; {}", redacted(help)))
+    }
+}
+
+/// Without the SQL, which may hold a password.
+impl fmt::Debug for Error {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.debug_tuple("Error").field(&self.to_string()).finish()
     }
 }
 

@@ -8,6 +8,8 @@ use assay_udfs::counting::Workspace;
 use datafusion::common::{Result, exec_datafusion_err, internal_datafusion_err};
 use datafusion::prelude::SessionConfig;
 use rayon::ThreadPool;
+use tokio::runtime::Handle;
+use tokio::sync::watch;
 
 /// How the engine's current work is going. It can be read from any thread.
 #[derive(Debug, Default)]
@@ -49,11 +51,41 @@ pub(crate) struct Job {
     pub threads: Arc<ThreadPool>,
     /// The figures of the `compare` that last finished.
     pub comparison: Mutex<Option<crate::compare::Comparison>>,
+    runtime: Handle,
+    is_stopped: watch::Sender<bool>,
 }
 
 impl Job {
     /// A folder of a thousand odd files should not bury the result.
     const MOST_NOTICES: usize = 20;
+
+    pub fn new(memory_limit: usize, progress: &Arc<Progress>, threads: &Arc<ThreadPool>) -> Self {
+        Self {
+            workspace: Workspace::new(memory_limit),
+            progress: Arc::clone(progress),
+            threads: Arc::clone(threads),
+            comparison: Mutex::default(),
+            runtime: Handle::current(),
+            is_stopped: watch::Sender::new(false),
+        }
+    }
+
+    /// Ends its blocking work.
+    pub fn stop(&self) {
+        self.workspace.stop();
+        self.is_stopped.send_replace(true);
+    }
+
+    /// Waits for the network, from inside blocking work.
+    pub fn wait<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut is_stopped = self.is_stopped.subscribe();
+        self.runtime.block_on(async {
+            tokio::select! {
+                outcome = work => outcome,
+                _ = is_stopped.wait_for(|&is_stopped| is_stopped) => Err(exec_datafusion_err!("cancelled")),
+            }
+        })
+    }
 
     pub fn of(config: &SessionConfig) -> Result<Arc<Self>> {
         config.get_extension().ok_or_else(|| internal_datafusion_err!("this plan must run in an Engine"))

@@ -4,7 +4,7 @@
 //! `docs/library.md` has an example.
 //!
 //! Modules depend one way: `engine` on `syntax`, `rules`, `profile` and `compare`; those on `sources`,
-//! `semantics` and the crate `assay-udfs`. Nothing here prints.
+//! `live`, `semantics` and the crate `assay-udfs`. Nothing here prints.
 
 #![warn(missing_docs)]
 
@@ -14,11 +14,13 @@ mod engine;
 mod error;
 mod job;
 mod limits;
+mod live;
 pub mod manual;
 mod plans;
 mod profile;
 pub mod report;
 mod rules;
+mod secrets;
 mod semantics;
 mod sources;
 mod syntax;
@@ -31,4 +33,5 @@ pub use error::Error;
 pub use job::Progress;
 pub use limits::STACK_BYTES;
 pub use rules::Status;
+pub use secrets::redacted;
 pub use syntax::Statement;

@@ -14,3 +14,5 @@ pub const EXPRESSION_TOKENS: usize = 5_000;
 pub const STACK_BYTES: usize = 256 << 20;
 /// The groups of one check's `BY`.
 pub const GROUPS: usize = 10_000_000;
+/// The different fields of a nested document. One with more is read as JSON text.
+pub const DOCUMENT_FIELDS: usize = 1_000;

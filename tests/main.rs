@@ -7,6 +7,7 @@ mod docs;
 mod files;
 mod fuzz;
 mod limits;
+mod live;
 mod properties;
 mod slt;
 mod support;

@@ -1,9 +1,10 @@
 //! Runs the files in `tests/slt/`, each in an engine and a scratch folder of its own.
 //!
 //! `ASSAY_SLT=name` picks files by part of their name, and `ASSAY_UPDATE=1` rewrites their results.
-//! Besides SQL there are three commands:
+//! Besides SQL there are four commands:
 //!
 //! - `FILE name`, then the content, with `\n`, `\r`, `\t`, `\s` (a space) and `\xFF` as escapes;
+//! - `ON server`, then statements for that server's own driver to run (see `live::Servers`);
 //! - `NOTICES`, which gives what the engine noted during the statement before;
 //! - `RUN ... SHOWING a, b`, which gives only those columns of the results.
 
@@ -12,9 +13,10 @@ use std::sync::Arc;
 use assay::Error;
 use sqllogictest::{DB, DBOutput, DefaultColumnType, Runner, default_column_validator, default_validator};
 
+use crate::live::Servers;
 use crate::support::{Session, is_updating, lines};
 
-struct Database(Arc<Session>, Vec<String>);
+struct Database(Arc<Session>, Vec<String>, Arc<Servers>);
 
 impl DB for Database {
     type Error = Error;
@@ -39,6 +41,10 @@ impl Database {
         if let Some(file) = sql.strip_prefix("FILE ") {
             let (name, content) = file.split_once('\n').unwrap_or((file, ""));
             self.0.write(name, unescape(content));
+            return Ok(None);
+        }
+        if let Some((server, text)) = sql.strip_prefix("ON ").and_then(|rest| rest.split_once('\n')) {
+            self.2.run(&server.to_lowercase(), text);
             return Ok(None);
         }
         if sql == "NOTICES" {
@@ -78,7 +84,10 @@ fn sql_files() {
     let mut failures = Vec::new();
     for file in files {
         let session = Arc::new(Session::new());
-        let mut runner = Runner::new(|| std::future::ready(Ok(Database(Arc::clone(&session), Vec::new()))));
+        let script = std::fs::read_to_string(&file).unwrap();
+        let Some(servers) = Servers::named_in(&script, &session).map(Arc::new) else { continue };
+        let database = || Database(Arc::clone(&session), Vec::new(), Arc::clone(&servers));
+        let mut runner = Runner::new(|| std::future::ready(Ok(database())));
         // Spaces in a result count.
         runner.with_normalizer(String::clone);
         if is_updating() {

@@ -18,7 +18,7 @@ pub fn is_updating() -> bool {
 pub struct Session {
     pub engine: Engine,
     pub folder: TempDir,
-    runtime: tokio::runtime::Runtime,
+    pub runtime: tokio::runtime::Runtime,
 }
 
 impl Session {
@@ -33,6 +33,7 @@ impl Session {
         engine.set_variable("dir", folder.path().to_str().unwrap());
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .thread_stack_size(assay::STACK_BYTES)
+            .enable_all()
             .build()
             .unwrap();
         Self { engine, folder, runtime }

@@ -66,6 +66,7 @@ fn run(arguments: Arguments) -> Result<u8, Error> {
                 .map_or(Ok(INTERRUPTED), |status| status.map(Status::exit_code))
         }
     };
+    runtime.block_on(engine.wind_down());
     // Waits for cancelled work to let go of its temporary files, but not for it to finish.
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
     code

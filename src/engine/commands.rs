@@ -14,6 +14,7 @@ use datafusion::sql::sqlparser::ast::{self, Ident};
 use super::{Output, Task};
 use crate::arguments;
 use crate::error::{Explained, suggest};
+use crate::live::{Depth, OTHER_FIELDS};
 use crate::report::{FileFormat, FileWriter};
 use crate::rules::Bind;
 use crate::syntax::{Command, Copy, Suite, Table};
@@ -21,8 +22,9 @@ use crate::types::sql_name;
 
 impl Task {
     pub(super) async fn run(self) -> Result<Option<Output>> {
-        let (statement, variables) = (self.statement.clone(), self.engine.declared().variables.clone());
-        match self.job.compute(move || statement.parse(&variables)).await? {
+        match self.parse().await? {
+            Command::Attach(attach) => self.attach(attach).await.map(|()| None),
+            Command::Detach(name) => self.detach(&name).map(|()| None),
             Command::Sql(statement) => self.sql(*statement).await,
             Command::Run(run) => self.run_suites(run).await.map(Some),
             Command::ExplainRun(run) => self.explain_suites(run).await.map(Some),
@@ -36,9 +38,30 @@ impl Task {
         }
     }
 
+    async fn parse(&self) -> Result<Command> {
+        let (statement, variables) = (self.statement.clone(), self.engine.declared().variables.clone());
+        self.job.compute(move || statement.parse(&variables)).await
+    }
+
+    /// For a `DESCRIBE`.
+    pub(super) async fn column_names(&self) -> Result<Vec<String>> {
+        let Command::Describe(table) = self.parse().await? else { return Ok(Vec::new()) };
+        let plan = self.bind(move |binder| binder.table(&table)).await?;
+        Ok(plan
+            .schema()
+            .fields()
+            .iter()
+            .map(|field| field.name().clone())
+            .filter(|name| name != OTHER_FIELDS)
+            .collect())
+    }
+
     async fn sql(&self, statement: ast::Statement) -> Result<Option<Output>> {
+        if self.change_attached(&statement).await? {
+            return Ok(None);
+        }
         let written = statement.clone();
-        let plan = self.bind(|binder| binder.statement(statement)).await?;
+        let plan = self.plan_query(move |binder| binder.statement(statement.clone())).await?;
         // Settings belong to the engine's session; all else runs in this statement's.
         let context = match &plan {
             LogicalPlan::Statement(_) => self.engine.0.context.clone(),
@@ -119,7 +142,7 @@ impl Task {
             Some(name) => FileFormat::named(&name.value).map_err(Into::into).at(name.span)?,
             None => FileFormat::of_path(Path::new(&path))?,
         };
-        let mut rows = self.query(self.bind(move |binder| binder.table(&table)).await?).await?;
+        let mut rows = self.read_table(*table).await?;
         let mut file = FileWriter::create(Path::new(&path), format, rows.schema(), false)?;
         while let Some(batch) = rows.next().await? {
             file.write(&batch)?;
@@ -128,7 +151,8 @@ impl Task {
     }
 
     async fn describe(&self, table: Table) -> Result<Output> {
-        let plan = self.bind(move |binder| binder.table(&table)).await?;
+        let reads = |plan: &LogicalPlan| vec![Ok((plan.clone(), Depth::Undeclared))];
+        let plan = self.plan(move |binder| binder.table(&table), reads).await?;
         let fields = plan.schema().fields();
         listing([
             ("column_name", texts(fields.iter().map(|field| field.name()))),
@@ -162,8 +186,24 @@ impl Task {
                 }
             }
         }
+        let attached: Vec<_> = self.engine.declared().attached.values().cloned().collect();
+        let listings = futures::future::try_join_all(attached.iter().map(|source| source.list())).await?;
+        for (source, table) in attached
+            .iter()
+            .zip(listings)
+            .flat_map(|(source, listing)| std::iter::repeat(source).zip(listing.tables))
+        {
+            let kind = if table.is_view { "VIEW" } else { "BASE TABLE" };
+            rows.push([source.name().into(), table.schema.unwrap_or_default(), table.name, kind.into()]);
+        }
         rows.sort();
-        let column = |at: usize| texts(rows.iter().map(|row| &row[at]));
+        let column = |at: usize| -> ArrayRef {
+            Arc::new(
+                rows.iter()
+                    .map(|row| Some(&row[at]).filter(|text| !text.is_empty()))
+                    .collect::<StringArray>(),
+            )
+        };
         listing([
             ("table_catalog", column(0)),
             ("table_schema", column(1)),

@@ -1,9 +1,11 @@
 //! The one way in: the REPL, scripts, subcommands and the library all run statements here.
 
+mod attached;
 mod bind;
 mod commands;
 mod options;
 mod output;
+mod planning;
 mod run;
 mod session;
 
@@ -11,9 +13,8 @@ use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
 use assay_udfs::Placeholders;
-use assay_udfs::counting::Workspace;
 use datafusion::catalog::MemTable;
-use datafusion::common::{Result, TableReference};
+use datafusion::common::TableReference;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::Documentation;
 use datafusion::prelude::SessionContext;
@@ -28,6 +29,7 @@ pub use output::{Output, Rows};
 use crate::error::Error;
 use crate::job::{Job, Progress, lock};
 use crate::limits::STACK_BYTES;
+use crate::live::{Attachment, Cleanups};
 use crate::sources::StandardInput;
 use crate::syntax::{Statement, Suite, Variables};
 
@@ -43,6 +45,7 @@ struct Shared {
     memory_limit: usize,
     progress: Arc<Progress>,
     stdin: StandardInput,
+    cleanups: Cleanups,
     declared: Mutex<Declared>,
 }
 
@@ -53,6 +56,8 @@ struct Declared {
     suites: IndexMap<String, Arc<Suite>>,
     /// By their full names. A view is planned again for each use, to see its files as they are then.
     views: IndexMap<String, ast::Statement>,
+    /// By their names in lower case.
+    attached: IndexMap<String, Arc<Attachment>>,
     placeholders: Placeholders,
 }
 
@@ -63,6 +68,7 @@ struct Task {
     state: Arc<SessionState>,
     job: Arc<Job>,
     statement: Statement,
+    opened: Arc<Mutex<planning::Opened>>,
 }
 
 impl Engine {
@@ -78,6 +84,7 @@ impl Engine {
             memory_limit,
             progress: Arc::default(),
             stdin: StandardInput::default(),
+            cleanups: Cleanups::default(),
             declared: Mutex::default(),
         })))
     }
@@ -97,20 +104,26 @@ impl Engine {
     /// Runs one statement, and gives its rows as a stream; `None` for one such as `CREATE`.
     /// Dropping the future or the output cancels the work.
     pub async fn start(&self, statement: &Statement) -> Result<Option<Output>, Error> {
-        let Shared { context, threads, memory_limit, progress, .. } = &*self.0;
-        progress.restart();
-        let job = Arc::new(Job {
-            workspace: Workspace::new(*memory_limit),
-            progress: Arc::clone(progress),
-            threads: Arc::clone(threads),
-            comparison: Mutex::default(),
-        });
-        let mut state = context.state();
-        state.config_mut().set_extension(Arc::clone(&job));
-        let running = output::Running(Arc::clone(&job));
-        let task = Task { engine: self.clone(), state: Arc::new(state), job, statement: statement.clone() };
+        let task = self.task(statement);
+        let running = output::Running(Arc::clone(&task.job));
         let output = crate::plans::spawn(task.run()).await.map_err(|error| statement.place(&error))?;
         Ok(output.map(|output| output.tied_to(running)))
+    }
+
+    /// The names of a table's columns, as far as they are known without reading an attached source.
+    pub async fn column_names(&self, table: &str) -> Result<Vec<String>, Error> {
+        let Some(statement) = Statement::split(&format!("DESCRIBE {table}"), None).pop() else {
+            return Ok(Vec::new());
+        };
+        let task = self.task(&statement);
+        let _running = output::Running(Arc::clone(&task.job));
+        Ok(task.column_names().await?)
+    }
+
+    /// Waits, for a few seconds at most, until attached sources have been told to stop the queries
+    /// of statements that were cancelled. Call it before the runtime ends.
+    pub async fn wind_down(&self) {
+        self.0.cleanups.wait().await;
     }
 
     /// Gives `${name}` a value.
@@ -154,18 +167,21 @@ impl Engine {
             .collect()
     }
 
+    fn task(&self, statement: &Statement) -> Task {
+        let Shared { context, threads, memory_limit, progress, .. } = &*self.0;
+        progress.restart();
+        let (job, mut state) = (Arc::new(Job::new(*memory_limit, progress, threads)), context.state());
+        state.config_mut().set_extension(Arc::clone(&job));
+        Task {
+            engine: self.clone(),
+            state: Arc::new(state),
+            job,
+            statement: statement.clone(),
+            opened: Arc::default(),
+        }
+    }
+
     fn declared(&self) -> std::sync::MutexGuard<'_, Declared> {
         lock(&self.0.declared)
-    }
-}
-
-impl Task {
-    /// Plans on the engine's own threads, since opening a text file reads all of it.
-    async fn bind<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&bind::Binder) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let task = self.clone();
-        self.job.compute(move || work(&bind::Binder::new(&task))).await
     }
 }

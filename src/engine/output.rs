@@ -46,7 +46,7 @@ pub(super) struct Running(pub Arc<Job>);
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.0.workspace.stop();
+        self.0.stop();
     }
 }
 
@@ -111,6 +111,10 @@ impl Output {
         let rename =
             move |batch: RecordBatch| plans::batch_of(&renamed, batch.columns().to_vec(), batch.num_rows());
         Ok(Self::new(schema, batches.map(move |batch| batch.and_then(&rename)).boxed()))
+    }
+
+    pub(super) fn into_parts(self) -> (SchemaRef, BoxStream<'static, Result<RecordBatch>>) {
+        (self.schema, self.batches)
     }
 
     pub(super) fn judged(self, status: Status, errors: Vec<Error>) -> Self {

@@ -1,13 +1,18 @@
 //! `RUN` and `EXPLAIN RUN`.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::compute::concat_batches;
 use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use futures::{StreamExt, TryStreamExt};
 
+use super::bind::Binder;
+use super::planning::Reads;
 use super::{Output, Task};
 use crate::error::Error;
+use crate::live::Depth;
 use crate::rules::{Bind, Reading, Status, SuitePlan, judge, results_batch};
 use crate::syntax::{Run, Suite, Suites};
 
@@ -17,7 +22,7 @@ type Readings = Vec<Result<Vec<Reading>, Error>>;
 impl Task {
     pub(super) async fn run_suites(&self, run: Run) -> Result<Output> {
         let (started, mut outcomes, mut errors) = (jiff::Timestamp::now(), Vec::new(), Vec::<Error>::new());
-        for plan in self.plan_suites(run).await? {
+        for plan in self.plan_suites(run, all_that_is_read).await? {
             let (readings, table_rows) = self.measure(&plan).await;
             for (check, readings) in plan.checks.iter().zip(readings) {
                 let error = check.bound.as_ref().err().cloned().or_else(|| {
@@ -36,7 +41,7 @@ impl Task {
 
     pub(super) async fn explain_suites(&self, run: Run) -> Result<Output> {
         let mut batches = Vec::new();
-        for plan in self.plan_suites(run).await? {
+        for plan in self.plan_suites(run, mistakes).await? {
             plan.checks.iter().try_for_each(|check| check.bound.as_ref().map(drop).map_err(Error::clone))?;
             let explained =
                 LogicalPlanBuilder::from(plan.measure(&plan.to_measure())?).explain(false, false)?.build()?;
@@ -45,7 +50,11 @@ impl Task {
         Ok(Output::of_batch(concat_batches(&LogicalPlan::explain_schema(), &batches)?))
     }
 
-    async fn plan_suites(&self, Run { suites, on }: Run) -> Result<Vec<SuitePlan>> {
+    async fn plan_suites(
+        &self,
+        Run { suites, on }: Run,
+        reads: fn(&SuitePlan) -> Reads,
+    ) -> Result<Vec<SuitePlan>> {
         let suites: Vec<Arc<Suite>> = match suites {
             Suites::All => self.engine.declared().suites.values().cloned().collect(),
             Suites::Named(names) => names.iter().map(|name| self.suite(name)).collect::<Result<_>>()?,
@@ -53,22 +62,21 @@ impl Task {
         if suites.is_empty() {
             return plan_err!("there are no suites to run");
         }
-        let statement = self.statement.clone();
-        self.bind(move |binder| {
-            let plan = |suite: Arc<Suite>| match &on {
-                None => SuitePlan::new(Arc::clone(&suite), binder.table(&suite.table), binder),
-                Some(table) => {
-                    let opened = binder.table(table).map_err(|error| statement.place(&error).into());
-                    SuitePlan::new(
+        let plan = |suite: Arc<Suite>| {
+            let (on, statement) = (on.clone(), self.statement.clone());
+            let plan = move |binder: &Binder| {
+                Ok(match &on {
+                    None => SuitePlan::new(Arc::clone(&suite), binder.table(&suite.table), binder),
+                    Some(table) => SuitePlan::new(
                         Arc::new(Suite { table: table.as_ref().clone(), ..Suite::clone(&suite) }),
-                        opened,
+                        binder.table(table).map_err(|error| statement.place(&error).into()),
                         binder,
-                    )
-                }
+                    ),
+                })
             };
-            Ok(suites.into_iter().map(plan).collect())
-        })
-        .await
+            self.plan(plan, reads)
+        };
+        futures::stream::iter(suites).then(plan).try_collect().await
     }
 
     /// All checks share one scan. If it fails, they are retried apart, by halves, so that only
@@ -78,25 +86,69 @@ impl Task {
         let mut pending: Vec<Vec<usize>> =
             Some(plan.to_measure()).filter(|checks| !checks.is_empty()).into_iter().collect();
         while let Some(mut checks) = pending.pop() {
-            match self.read(plan, &checks).await {
+            match self.read(plan.measure(&checks)).await {
                 Ok(found) => found.into_iter().for_each(|reading| {
-                    match (checks.get(reading.measurement), &reading.error) {
+                    match (readings.get_mut(reading.measurement), &reading.error) {
                         (None, _) => table_rows = reading.rows,
-                        (Some(&at), Some(error)) => readings[at] = Err(Error::new(error)),
-                        (Some(&at), None) => {
-                            readings[at].iter_mut().for_each(|groups| groups.push(reading.clone()))
+                        (Some(groups), Some(error)) => *groups = Err(Error::new(error)),
+                        (Some(groups), None) => {
+                            groups.iter_mut().for_each(|groups| groups.push(reading.clone()))
                         }
                     }
                 }),
+                Err(error) if error.is_outage && !plan.reads_other_tables(&checks) => {
+                    let left = checks.into_iter().chain(pending.drain(..).flatten());
+                    left.for_each(|check| readings[check] = Err(error.clone()));
+                }
                 Err(error) if checks.len() == 1 => readings[checks[0]] = Err(error),
                 Err(_) => pending.extend([checks.split_off(checks.len() / 2), checks]),
+            }
+        }
+        for (check, groups) in readings.iter_mut().enumerate() {
+            let is_only_counted = |reading: &Reading| reading.failed > 0 && reading.detail.is_none();
+            if let Some(counted) = groups.as_mut().ok().filter(|groups| groups.iter().any(is_only_counted)) {
+                *groups = self.look_closer(plan, check, std::mem::take(counted)).await;
             }
         }
         (readings, table_rows)
     }
 
-    async fn read(&self, plan: &SuitePlan, checks: &[usize]) -> Result<Vec<Reading>, Error> {
-        let rows = self.query(plan.measure(checks)?).await?.collect().await?;
+    async fn look_closer(
+        &self,
+        plan: &SuitePlan,
+        check: usize,
+        mut counted: Vec<Reading>,
+    ) -> Result<Vec<Reading>, Error> {
+        let Some((look, is_whole)) = plan.closer_look(check)? else { return Ok(counted) };
+        let found = self.read(Ok(look)).await?;
+        found
+            .iter()
+            .find_map(|reading| reading.error.as_ref())
+            .map_or(Ok(()), |error| Err(Error::new(error)))?;
+        if is_whole {
+            return Ok(found);
+        }
+        let mut examples: HashMap<_, _> =
+            found.into_iter().map(|reading| (reading.group_key, reading.detail)).collect();
+        counted.iter_mut().for_each(|reading| reading.detail = examples.remove(&reading.group_key).flatten());
+        Ok(counted)
+    }
+
+    async fn read(&self, plan: Result<LogicalPlan>) -> Result<Vec<Reading>, Error> {
+        let rows = self.query(plan?).await?.collect().await?;
         Ok(rows.batches.iter().flat_map(Reading::all_in).collect())
     }
+}
+
+fn mistakes(plan: &SuitePlan) -> Reads {
+    plan.checks.iter().filter_map(|check| Some(Err(check.bound.as_ref().err()?.clone().into()))).collect()
+}
+
+fn all_that_is_read(plan: &SuitePlan) -> Reads {
+    let checks = plan.to_measure();
+    // If they cannot be planned together, each that can will be run by itself.
+    let apart = checks.iter().map(|&check| plan.measure(&[check]));
+    let shape = plan.has_shape_check().then(|| Ok(plan.table.clone()?));
+    let plans = shape.into_iter().chain([plan.measure(&checks)]).chain(apart);
+    plans.map(|plan| Ok((plan?, Depth::Values))).chain(mistakes(plan)).collect()
 }

@@ -18,9 +18,10 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::{SessionConfig, SessionContext};
 
 use crate::compare::Compare;
+use crate::live::{Pushed, push_aggregates};
 use crate::plans::planner_of;
 use crate::profile::Profile;
-use crate::rules::{Lookup, Measure};
+use crate::rules::{Lookup, Measure, push_measurements};
 use crate::semantics;
 
 pub fn new(threads: usize, memory_limit: usize) -> Result<SessionContext> {
@@ -69,7 +70,11 @@ impl QueryPlanner for Planner {
             planner_of::<Measure>(),
             planner_of::<Lookup>(),
             planner_of::<Compare>(),
+            planner_of::<Pushed>(),
         ];
+        // Only now, so that until here each table's scan shows all that is needed of it.
+        let push = |node| push_aggregates(node)?.transform_data(push_measurements);
+        let plan = &plan.clone().transform_up_with_subqueries(push)?.data;
         DefaultPhysicalPlanner::with_extension_planners(planners).create_physical_plan(plan, session).await
     }
 }

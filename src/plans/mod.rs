@@ -19,7 +19,7 @@ use futures::{StreamExt, TryStreamExt};
 use tokio::sync::{Semaphore, mpsc};
 
 use crate::job::panic_error;
-pub use node::{Compiler, Plannable, planner_of};
+pub use node::{Compiler, Plannable, node_of, planner_of};
 
 pub fn properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
     Arc::new(PlanProperties::new(

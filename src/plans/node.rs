@@ -129,6 +129,12 @@ impl<T: Plannable> UserDefinedLogicalNodeCore for Node<T> {
     }
 }
 
+/// The node and its inputs, if the plan is one of that kind.
+pub fn node_of<T: Plannable>(plan: &LogicalPlan) -> Option<(&T, &[LogicalPlan])> {
+    let LogicalPlan::Extension(Extension { node }) = plan else { return None };
+    node.as_any().downcast_ref::<Node<T>>().map(|node| (&node.own, &node.inputs[..]))
+}
+
 pub fn planner_of<T: Plannable>() -> Arc<dyn ExtensionPlanner + Send + Sync> {
     Arc::new(PlannerOf::<T>(PhantomData))
 }
@@ -150,7 +156,7 @@ impl<T: Plannable> ExtensionPlanner for PlannerOf<T> {
             return Ok(None);
         };
         let compiler = Compiler {
-            schema: logical_inputs[0].schema(),
+            schema: logical_inputs.first().map_or(&node.schema, |input| input.schema()),
             job: Job::of(session.config())?,
             session,
             context,

@@ -21,7 +21,7 @@ use datafusion::sql::sqlparser::ast;
 
 pub use judge::judge;
 pub use lookup::Lookup;
-pub use measure::{Measure, Reading};
+pub use measure::{Measure, Reading, push_measurements};
 pub use plan::SuitePlan;
 pub use results::{Status, results_batch, results_schema};
 pub use rows::{Wanted, rows_plan};

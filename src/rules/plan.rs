@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, Result};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::sql::sqlparser::ast::{self, Ident};
 
 use super::check::{self, Bound, Test};
-use super::measure::{Gauge, Measure, Measurement};
+use super::measure::{Gauge, Measure, Measurement, SAMPLED_ROWS};
 use super::{Bind, Lookup};
 use crate::error::Error;
 use crate::plans::Plannable;
@@ -18,6 +18,9 @@ use crate::syntax::{Check, Rule, Suite};
 
 /// The check that a suite gains when its table collects unreadable rows.
 const READABLE_ROWS: &str = "readable_rows";
+
+/// The failing rows that are fetched from a database for the examples of all groups together.
+const SAMPLED_ROWS_IN_GROUPS: usize = 10_000;
 
 /// A check that is ready to run, or the reason why it cannot.
 #[derive(Debug)]
@@ -71,32 +74,75 @@ impl SuitePlan {
         (0..self.checks.len()).filter(reads_rows).collect()
     }
 
-    /// The plan for some of those checks. Its measurements are theirs in order, then a count of all rows.
+    /// The plan for some of those checks. Each reading has its check's place, and one past them all
+    /// is a count of all rows.
     pub fn measure(&self, checks: &[usize]) -> Result<LogicalPlan> {
-        let (mut input, mut measurements) = (Input::new(self.table.clone()?), Vec::new());
-        for &at in checks {
-            let Prepared { declared, bound } = &self.checks[at];
-            let Bound { scope, by, test, .. } = bound.clone()?;
-            let gauge = match test {
-                Test::Measured(gauge) => gauge,
-                Test::Reference { key, keys, shown } => {
-                    Gauge::Rows { condition: input.look_up(key, *keys, 1)?, shown }
-                }
-                Test::Shape { .. } => Gauge::count(),
-            };
-            let mut measurement = Measurement { name: declared.name.value.clone(), scope, by, gauge };
-            for expr in measurement.expressions() {
-                *expr = input.join_subqueries(std::mem::take(expr))?;
-            }
-            measurements.push(measurement);
-        }
+        let mut input = Input::new(self.table.clone()?);
+        let mut measurements: Vec<_> =
+            checks.iter().map(|&at| self.measurement(at, &mut input)).collect::<Result<_>>()?;
+        let (place, name) = (self.checks.len(), "(all rows)".into());
         measurements.push(Measurement {
-            name: "(all rows)".into(),
+            place,
+            name,
             scope: None,
             by: Vec::new(),
             gauge: Gauge::count(),
+            counted: None,
         });
-        Measure(measurements).over(vec![input.plan])
+        Measure { measurements, may_push: true }.over(vec![input.plan])
+    }
+
+    /// A database only counts, so a check that fails there needs a look at its rows: at the first that
+    /// fail, for examples, or for a key, at all of them. Also says whether the look is at all of them.
+    pub fn closer_look(&self, check: usize) -> Result<Option<(LogicalPlan, bool)>> {
+        let mut input = Input::new(self.table.clone()?);
+        let measurement = self.measurement(check, &mut input)?;
+        let (rows, is_whole) = match &measurement.gauge {
+            Gauge::Repeats { .. } => (input.plan, true),
+            Gauge::Rows { condition, shown } if !shown.is_empty() => {
+                let fails = measurement.scope.iter().cloned().fold(!condition.clone(), Expr::and);
+                let rows = if measurement.by.is_empty() { SAMPLED_ROWS } else { SAMPLED_ROWS_IN_GROUPS };
+                (LogicalPlanBuilder::from(input.plan).filter(fails)?.limit(0, Some(rows))?.build()?, false)
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some((Measure { measurements: vec![measurement], may_push: false }.over(vec![rows])?, is_whole)))
+    }
+
+    pub fn reads_other_tables(&self, checks: &[usize]) -> bool {
+        let mut scans = [0, 0];
+        for (count, plan) in scans.iter_mut().zip([self.measure(&[]), self.measure(checks)]) {
+            let _ = plan.and_then(|plan| {
+                plan.apply_with_subqueries(|node| {
+                    *count += usize::from(matches!(node, LogicalPlan::TableScan(_)));
+                    Ok(TreeNodeRecursion::Continue)
+                })
+            });
+        }
+        scans[1] > scans[0]
+    }
+
+    /// Whether a check needs the table's columns and their types, and not only its rows.
+    pub fn has_shape_check(&self) -> bool {
+        self.checks.iter().any(|check| matches!(check.declared.rule, Rule::Columns { .. }))
+    }
+
+    fn measurement(&self, place: usize, input: &mut Input) -> Result<Measurement> {
+        let Prepared { declared, bound } = &self.checks[place];
+        let Bound { scope, by, test, .. } = bound.clone()?;
+        let gauge = match test {
+            Test::Measured(gauge) => gauge,
+            Test::Reference { key, keys, shown } => {
+                Gauge::Rows { condition: input.look_up(key, *keys, 1)?, shown }
+            }
+            Test::Shape { .. } => Gauge::count(),
+        };
+        let mut measurement =
+            Measurement { place, name: declared.name.value.clone(), scope, by, gauge, counted: None };
+        for expr in measurement.expressions() {
+            *expr = input.join_subqueries(std::mem::take(expr))?;
+        }
+        Ok(measurement)
     }
 }
 

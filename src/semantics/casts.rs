@@ -23,6 +23,14 @@ pub fn rewrite(mut expr: Expr, schema: &DFSchema) -> Expr {
         Expr::ScalarFunction(call) if CHOOSERS.contains(&call.name()) => {
             keep_floats(call.args.iter_mut().collect(), schema)
         }
+        // The result's type depends on the digits, which coercion would hide behind a cast for a while.
+        Expr::ScalarFunction(call) if call.name() == "round" => {
+            if let Some(digits) = call.args.get_mut(1)
+                && let Some(Ok(narrow)) = digits.as_literal().map(|digits| digits.cast_to(&DataType::Int32))
+            {
+                *digits = lit(narrow);
+            }
+        }
         // It works in nanoseconds, and would give NULL for a time that they do not reach.
         Expr::ScalarFunction(call) if call.name() == "date_bin" => {
             if let Some(time) = call.args.get_mut(1)

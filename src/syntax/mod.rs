@@ -13,10 +13,10 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer, TokenizerError};
 
-pub(crate) use statement::{Command, Copy, Run, Suites};
+pub(crate) use statement::{Attach, Command, Copy, Run, Suites};
 pub(crate) use suite::{Check, Rule, Suite};
 pub(crate) use table::{Table, select_all};
-pub(crate) use tokens::{DISTINCT_OPERATORS, Variables};
+pub(crate) use tokens::{DISTINCT_OPERATORS, Variables, native_text};
 
 use crate::error::{Error, Explained, Source};
 use crate::limits;
@@ -68,7 +68,8 @@ impl Statement {
 
     /// Whether it gives a table of rows, as far as its first word tells.
     pub fn has_rows(&self) -> bool {
-        !self.starts_with(&["CREATE", "DROP", "SET", "COPY", "INSERT", "UPDATE", "DELETE"])
+        !self
+            .starts_with(&["CREATE", "DROP", "SET", "COPY", "INSERT", "UPDATE", "DELETE", "ATTACH", "DETACH"])
     }
 
     /// Checks the syntax, and does nothing else.

@@ -10,17 +10,19 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use super::tokens::is_word;
 use super::{Suite, Table, Words};
 use crate::error::{Explained, Source, did_you_mean};
+use crate::live::AttachOptions;
 
-const FIRST_WORDS: [&str; 14] = [
+const FIRST_WORDS: [&str; 16] = [
     "SELECT", "FROM", "WITH", "VALUES", "CREATE", "DROP", "RUN", "EXPLAIN", "DESCRIBE", "SHOW", "COPY",
-    "SET", "INSERT", "DELETE",
+    "SET", "INSERT", "DELETE", "ATTACH", "DETACH",
 ];
 
-#[derive(Debug)]
 pub enum Command {
     Sql(Box<ast::Statement>),
     CreateSuite { suite: Box<Suite>, replace: bool },
     DropSuite { name: Ident, if_exists: bool },
+    Attach(Attach),
+    Detach(Ident),
     Run(Run),
     ExplainRun(Run),
     Copy(Copy),
@@ -51,6 +53,13 @@ pub struct Copy {
     pub format: Option<Ident>,
 }
 
+pub struct Attach {
+    pub url: String,
+    pub name: Ident,
+    pub options: AttachOptions,
+    pub replace: bool,
+}
+
 pub fn parse(parser: &mut Parser, source: &Arc<Source>) -> Result<Command> {
     let first = parser.peek_token();
     if parser.take("CREATE EXTERNAL") {
@@ -76,6 +85,10 @@ fn command(parser: &mut Parser, source: &Arc<Source>) -> Result<Command, ParserE
         Command::CreateSuite { suite: Box::new(Suite::parse(parser, source)?), replace }
     } else if parser.take("DROP SUITE") {
         Command::DropSuite { if_exists: parser.take("IF EXISTS"), name: parser.parse_identifier()? }
+    } else if parser.take("ATTACH") {
+        Command::Attach(attach(parser)?)
+    } else if parser.take("DETACH") {
+        Command::Detach(parser.parse_identifier()?)
     } else if parser.take("RUN") {
         Command::Run(run(parser)?)
     } else if parser.take("EXPLAIN RUN") {
@@ -103,6 +116,31 @@ fn command(parser: &mut Parser, source: &Arc<Source>) -> Result<Command, ParserE
     } else {
         Command::Sql(Box::new(parser.parse_statement()?))
     })
+}
+
+fn attach(parser: &mut Parser) -> Result<Attach, ParserError> {
+    let (replace, _, url) = (parser.take("OR REPLACE"), parser.take("DATABASE"), parser.next_token());
+    // What stands there may be a password, so it is not repeated.
+    let Token::SingleQuotedString(url) = url.token else {
+        return Err(ParserError::ParserError(format!("expected a URL in single quotes{}", url.span.start)));
+    };
+    if !parser.take("AS") {
+        let place = parser.peek_token().span.start;
+        return Err(ParserError::ParserError(format!("expected AS and a name after the URL{place}")));
+    }
+    let (name, mut options) = (parser.parse_identifier()?, AttachOptions::default());
+    let option = |parser: &mut Parser| {
+        match ["READ_WRITE", "READ_ONLY", "NO_PUSHDOWN"].into_iter().find(|word| parser.take(word)) {
+            Some("NO_PUSHDOWN") => options.keeps_work_here = true,
+            Some(access) => options.is_writable = access == "READ_WRITE",
+            None => return parser.expected("READ_WRITE, READ_ONLY or NO_PUSHDOWN", parser.peek_token()),
+        }
+        Ok(())
+    };
+    if parser.peek_token_ref().token == Token::LParen {
+        parser.in_parentheses(|parser| parser.parse_comma_separated(option))?;
+    }
+    Ok(Attach { url, name, options, replace })
 }
 
 fn run(parser: &mut Parser) -> Result<Run, ParserError> {

@@ -94,7 +94,7 @@ impl Table {
         })
     }
 
-    pub(super) fn of_query(subquery: Box<Query>) -> Self {
+    pub fn of_query(subquery: Box<Query>) -> Self {
         Self(TableFactor::Derived { lateral: false, subquery, alias: None, sample: None })
     }
 

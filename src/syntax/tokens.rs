@@ -109,6 +109,16 @@ fn fill(mut text: &str, variables: &Variables) -> Result<String> {
     Ok(filled + text)
 }
 
+/// Text in a source's own language. A variable there could change its meaning, and if it were left
+/// as it stands, a filter would match nothing.
+pub fn native_text(text: &str) -> Result<String> {
+    if text.contains("${") {
+        let help = "write ? in its place, and add params => ['${name}']".into();
+        return plan_err!("a variable cannot stand between $$ and $$").help(Some(help));
+    }
+    Ok(text.into())
+}
+
 fn value_of(name: &str, variables: &Variables) -> Result<String> {
     if let Some(name) = name.strip_prefix("env:") {
         let value =

@@ -25,6 +25,7 @@ use datafusion_expr::registry::FunctionRegistry;
 pub use docs::FunctionDoc;
 pub use missing::Placeholders;
 pub use options::Options;
+pub use scalar::placeholders_of;
 
 /// Registers every aggregate and scalar function.
 pub fn register_all(registry: &mut dyn FunctionRegistry) -> Result<()> {

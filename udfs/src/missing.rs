@@ -31,6 +31,10 @@ impl Placeholders {
         Self { longest: words.iter().map(String::len).max().unwrap_or(0), words }
     }
 
+    pub fn words(&self) -> &[String] {
+        &self.words
+    }
+
     /// Whether the text is blank, or a placeholder.
     #[inline(always)]
     pub fn is_missing(&self, text: &str) -> bool {

@@ -78,6 +78,12 @@ pub fn functions(placeholders: &Placeholders) -> impl Iterator<Item = ScalarUDF>
     })
 }
 
+/// The placeholders that a function goes by, if it is `is_missing`.
+pub fn placeholders_of(function: &ScalarUDF) -> Option<&Placeholders> {
+    let function = function.inner().downcast_ref::<Function>()?;
+    matches!(function.kernel, Kernel::IsMissing).then_some(&function.placeholders)
+}
+
 #[derive(Debug)]
 struct Function {
     kernel: Kernel,

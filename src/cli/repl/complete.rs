@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
-use assay::arrow::array::AsArray;
+use assay::arrow::array::{Array, AsArray, RecordBatch};
 use assay::{Engine, manual};
 use reedline::{Completer, CompletionResult, Span, Suggestion};
 use tokio::runtime::Handle;
@@ -15,6 +15,7 @@ use super::highlight::{KEYWORDS, pieces};
 /// The types of a text file take a read of all of it, which Tab should not wait long for.
 const PATIENCE: Duration = Duration::from_millis(1500);
 const BEFORE_TABLE: [&str; 8] = ["from", "join", "on", "references", "describe", "copy", "profile", "into"];
+const OWN_SCHEMA: &str = "datafusion.public.";
 const BEFORE_SUITE: [&str; 4] = ["run", "failed_rows", "passed_rows", "suite"];
 
 pub struct Completions {
@@ -38,17 +39,24 @@ impl Completions {
         }
     }
 
-    /// One column of a query's result, or nothing if it fails or is slow.
-    fn ask(&self, sql: &str, column: &str) -> Vec<String> {
-        let results =
-            self.runtime.block_on(async { tokio::time::timeout(PATIENCE, self.engine.execute(sql)).await });
+    /// Nothing if it fails or is slow.
+    fn patiently<T: Default>(&self, work: impl Future<Output = Result<T, assay::Error>>) -> T {
+        let outcome = self.runtime.block_on(async { tokio::time::timeout(PATIENCE, work).await });
         self.engine.progress().take_notices();
-        let batches = results.ok().and_then(Result::ok).into_iter().flatten().flat_map(|rows| rows.batches);
-        batches
-            .flat_map(|batch| {
-                batch[column].as_string::<i32>().iter().flatten().map(String::from).collect::<Vec<_>>()
-            })
-            .collect()
+        outcome.ok().and_then(Result::ok).unwrap_or_default()
+    }
+
+    /// Some columns of each row of a query's result, as one name with dots.
+    fn ask(&self, sql: &str, columns: &[&str]) -> Vec<String> {
+        let name = |batch: &RecordBatch, row: usize| {
+            let parts = columns
+                .iter()
+                .map(|&column| batch[column].as_string::<i32>())
+                .filter(|part| part.is_valid(row));
+            parts.map(|part| as_name(part.value(row))).collect::<Vec<_>>().join(".")
+        };
+        let batches = self.patiently(self.engine.execute(sql)).into_iter().flat_map(|rows| rows.batches);
+        batches.flat_map(|batch| (0..batch.num_rows()).map(move |row| name(&batch, row))).collect()
     }
 
     fn columns(&mut self, line: &str, tables: &[String]) -> Vec<String> {
@@ -61,8 +69,12 @@ impl Completions {
             }
             None => tables.iter().any(|table| table.eq_ignore_ascii_case(piece)),
         };
-        let named: Vec<String> =
-            pieces(line).map(|piece| piece.as_str()).filter(is_table).map(String::from).collect();
+        let named: Vec<String> = pieces(line)
+            .map(|piece| piece.as_str())
+            .chain(dotted_names(line))
+            .filter(is_table)
+            .map(String::from)
+            .collect();
         if !named.is_empty() {
             self.recent = named;
         }
@@ -72,7 +84,7 @@ impl Completions {
                 .files
                 .get(&table)
                 .cloned()
-                .unwrap_or_else(|| self.ask(&format!("DESCRIBE {table}"), "column_name"));
+                .unwrap_or_else(|| self.patiently(self.engine.column_names(&table)));
             self.files.extend(table.starts_with('\'').then(|| (table, known.clone())));
             columns.extend(known);
         }
@@ -109,12 +121,20 @@ impl Completions {
             previous.is_some_and(|previous| words.iter().any(|word| word.eq_ignore_ascii_case(previous)))
         };
         if follows(&BEFORE_SUITE) {
-            return (start, self.ask("SHOW SUITES", "suite_name").iter().map(|name| as_name(name)).collect());
+            return (start, self.ask("SHOW SUITES", &["suite_name"]));
         }
-        let tables = self.ask("SHOW TABLES", "table_name");
-        let columns = self.columns(line, &tables);
-        let names = if follows(&BEFORE_TABLE) { [tables, columns] } else { [columns, tables] };
-        let mut candidates: Vec<String> = names.iter().flatten().map(|name| as_name(name)).collect();
+        let tables = self.ask("SHOW TABLES", &["table_catalog", "table_schema", "table_name"]);
+        let tables: Vec<String> =
+            tables.iter().map(|name| name.trim_start_matches(OWN_SCHEMA).into()).collect();
+        let dotted = dotted_names(&line[..cursor]).last().filter(|name| line[..cursor].ends_with(name));
+        let begins =
+            |name: &&str| tables.iter().any(|table| table.to_lowercase().starts_with(&name.to_lowercase()));
+        if let Some(name) = dotted.filter(begins) {
+            return (cursor - name.len(), tables);
+        }
+        let columns = self.columns(line, &tables).iter().map(|name| as_name(name)).collect();
+        let mut candidates =
+            if follows(&BEFORE_TABLE) { [tables, columns] } else { [columns, tables] }.concat();
         if start < cursor {
             let is_lower = line[start..].starts_with(char::is_lowercase);
             candidates.extend(
@@ -148,6 +168,12 @@ impl Completer for Completions {
             partial: None,
         }
     }
+}
+
+/// Such as `crm.public.orders`, or the start of one.
+fn dotted_names(line: &str) -> impl Iterator<Item = &str> {
+    line.split(|character: char| !character.is_alphanumeric() && !"_.\"".contains(character))
+        .filter(|name| name.contains('.'))
 }
 
 /// In quotes, if it needs them.

@@ -1,13 +1,12 @@
 //! The line editor: keys, history, the prompt, and when a statement is whole.
 
 use std::borrow::Cow;
-use std::path::PathBuf;
 
 use assay::{Engine, Statement};
 use nu_ansi_term::Style;
 use reedline::{
-    ColumnarMenu, DefaultHinter, EditCommand, Emacs, FileBackedHistory, KeyCode, KeyModifiers, MenuBuilder,
-    PromptEditMode, PromptHistorySearch, Reedline, ReedlineEvent, ReedlineMenu, ValidationResult, Validator,
+    ColumnarMenu, DefaultHinter, EditCommand, Emacs, KeyCode, KeyModifiers, MenuBuilder, PromptEditMode,
+    PromptHistorySearch, Reedline, ReedlineEvent, ReedlineMenu, ValidationResult, Validator,
     default_emacs_keybindings,
 };
 use tokio::runtime::Handle;
@@ -17,7 +16,6 @@ use super::highlight::Highlight;
 use crate::cli::console::has_colour;
 
 const MENU: &str = "completions";
-const HISTORY_ENTRIES: usize = 10_000;
 
 pub fn new(engine: &Engine, runtime: &Handle) -> Reedline {
     let mut keys = default_emacs_keybindings();
@@ -28,7 +26,7 @@ pub fn new(engine: &Engine, runtime: &Handle) -> Reedline {
         KeyCode::Enter,
         ReedlineEvent::Edit(vec![EditCommand::InsertNewline]),
     );
-    let editor = Reedline::create()
+    Reedline::create()
         .use_bracketed_paste(true)
         .with_ansi_colors(has_colour(&std::io::stdout()))
         .with_edit_mode(Box::new(Emacs::new(keys)))
@@ -40,22 +38,8 @@ pub fn new(engine: &Engine, runtime: &Handle) -> Reedline {
             ColumnarMenu::default().with_name(MENU).with_marker("").with_word_chars("_-./"),
         )))
         .with_quick_completions(true)
-        .with_partial_completions(true);
-    match history_file().and_then(|file| FileBackedHistory::with_file(HISTORY_ENTRIES, file).ok()) {
-        Some(history) => editor.with_history(Box::new(history)),
-        None => editor,
-    }
-}
-
-/// Queries hold values from the data, so only their author may read the file.
-fn history_file() -> Option<PathBuf> {
-    let path = std::env::var_os("ASSAY_HISTORY")
-        .map(PathBuf::from)
-        .or_else(|| Some(std::env::home_dir()?.join(".assay_history")))?;
-    let mut options = std::fs::File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.create(true).append(true).open(&path).ok().map(|_| path)
+        .with_partial_completions(true)
+        .with_history(super::history::open())
 }
 
 struct UntilSemicolon;

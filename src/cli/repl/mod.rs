@@ -3,6 +3,7 @@
 mod complete;
 mod editor;
 mod highlight;
+mod history;
 
 use std::io::Write;
 use std::time::Instant;

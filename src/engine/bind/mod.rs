@@ -5,6 +5,7 @@
 //! matches unquoted names in any case. `context` then answers the planner's questions.
 
 mod context;
+mod live;
 mod names;
 mod repairs;
 mod table_functions;
@@ -27,17 +28,19 @@ use datafusion::sql::sqlparser::ast::{self, Spanned, VisitMut};
 use super::Task;
 use crate::error::Explained;
 use crate::limits;
+use crate::live::LiveTable;
 use crate::rules::Bind;
-use crate::sources::{ReadOptions, distinct_field_names};
+use crate::sources::distinct_field_names;
 use crate::syntax::{Table, select_all};
+pub use names::spelling_among;
 pub use table_functions::TABLE_FUNCTIONS;
 
-/// Plans one statement. A table that it names twice is opened once.
+/// Plans one statement.
 pub struct Binder<'a> {
     task: &'a Task,
     /// What each table of the statement turned out to be, by the name that the planner asks for.
     opened: RefCell<HashMap<String, Arc<dyn TableProvider>>>,
-    files: RefCell<Vec<(Vec<String>, ReadOptions, String)>>,
+    live: RefCell<Vec<Arc<LiveTable>>>,
     /// The calls of table functions whose arguments are tables, which the planner must plan first.
     calls: RefCell<Vec<table_functions::Deferred>>,
     depth: Cell<usize>,
@@ -48,10 +51,15 @@ impl<'a> Binder<'a> {
         Self {
             task,
             opened: RefCell::default(),
-            files: RefCell::default(),
+            live: RefCell::default(),
             calls: RefCell::default(),
             depth: Cell::new(0),
         }
+    }
+
+    /// The tables of attached sources that it has planned with.
+    pub fn live_tables(&self) -> Vec<Arc<LiveTable>> {
+        self.live.borrow().clone()
     }
 
     pub fn statement(&self, mut statement: ast::Statement) -> Result<LogicalPlan> {

@@ -21,11 +21,13 @@ use crate::rules::{Bind, SuitePlan, Wanted, rows_plan};
 use crate::sources::{Format, ReadOptions};
 use crate::syntax::{Table, select_all};
 
-pub const TABLE_FUNCTIONS: [&str; 9] = [
+pub const TABLE_FUNCTIONS: [&str; 11] = [
     "profile",
     "compare",
     "failed_rows",
     "passed_rows",
+    "query",
+    "pipeline",
     "read_csv",
     "read_json",
     "read_parquet",
@@ -41,15 +43,15 @@ pub(super) const DEFERRED: &str = "__assay";
 pub(super) type Deferred = Box<dyn Fn(Vec<LogicalPlan>) -> Result<LogicalPlan>>;
 
 /// The arguments of one call.
-struct Call {
-    function: String,
+pub(super) struct Call {
+    pub function: String,
     positional: Vec<ast::Expr>,
-    options: Arguments,
+    pub options: Arguments,
 }
 
 impl Call {
     /// Exactly `N` arguments with no name. `usage` is what goes between the parentheses.
-    fn positional<const N: usize>(&mut self, usage: &str) -> Result<[ast::Expr; N]> {
+    pub fn positional<const N: usize>(&mut self, usage: &str) -> Result<[ast::Expr; N]> {
         let help = format!("write {}({usage}), then any options as name => value", self.function);
         let wrong = |given: Vec<_>| {
             plan_datafusion_err!("{} takes {N} unnamed argument(s), not {}", self.function, given.len())
@@ -91,6 +93,7 @@ impl Binder<'_> {
                 };
                 self.defer(factor, &function, &tables, Box::new(plan))
             }
+            "query" | "pipeline" => self.open_native(factor, call),
             "failed_rows" => self.suite_rows(factor, call, Wanted::Failed),
             "passed_rows" => self.suite_rows(factor, call, Wanted::Passed),
             reader => {
@@ -126,11 +129,13 @@ impl Binder<'_> {
                 }
                 other => return plan_err!("{function} cannot take {other}").at(other.span()),
             };
-            named.push(Argument {
-                name: name.value.to_lowercase(),
-                value: self.constant(value)?,
-                span: name.span,
-            });
+            let (span, name) = (name.span, name.value.to_lowercase());
+            let value = if name == "params" {
+                self.constant(&super::live::as_struct(value))
+            } else {
+                self.constant(value)
+            };
+            named.push(Argument { name, value: value?, span });
         }
         Ok(Call { function: function.into(), positional, options: Arguments::new(function, named) })
     }

@@ -16,6 +16,7 @@ use datafusion::sql::sqlparser::ast::{
 use super::Binder;
 use super::names::{KnownNames, parts, spelling_among};
 use crate::error::{Explained, did_you_mean};
+use crate::job::lock;
 use crate::sources::{self, ReadOptions};
 use crate::syntax::Table;
 
@@ -56,6 +57,7 @@ impl Opener<'_, '_> {
         if let Some(path) = Table::path(factor).map(|path| path.value.clone()) {
             self.binder.open_files(factor, vec![path], ReadOptions::default())?;
         }
+        self.binder.open_attached(factor)?;
         self.binder.open_function(factor)?;
         let TableFactor::Table { name, args: None, .. } = factor else {
             return Ok(());
@@ -91,21 +93,21 @@ impl Binder<'_> {
         let stem = paths
             .first()
             .and_then(|path| Some(Path::new(path).file_prefix()?.to_string_lossy().into_owned()));
-        let known = self
+        let known = lock(&self.task.opened)
             .files
-            .borrow()
             .iter()
             .find(|known| known.0 == paths && known.1 == options)
-            .map(|known| known.2.clone());
-        let name = match known {
-            Some(name) => name,
+            .cloned();
+        let table = match known {
+            Some((.., table)) => table,
             None => {
-                let table = sources::open(&paths, &options, &self.task.engine.0.stdin, &self.task.job)?;
-                let name = self.keep(&format!("'{}'", paths.join("', '")), Arc::new(table));
-                self.files.borrow_mut().push((paths, options, name.clone()));
-                name
+                let table =
+                    Arc::new(sources::open(&paths, &options, &self.task.engine.0.stdin, &self.task.job)?);
+                lock(&self.task.opened).files.push((paths.clone(), options, Arc::clone(&table) as _));
+                table
             }
         };
+        let name = self.keep(&format!("'{}'", paths.join("', '")), table);
         replace(factor, name, None, stem.as_deref().unwrap_or("files"));
         Ok(())
     }
@@ -115,7 +117,9 @@ impl Binder<'_> {
         let mut opened = self.opened.borrow_mut();
         let mut names =
             (1..).map(|copy| if copy == 1 { wanted.to_owned() } else { format!("{wanted} #{copy}") });
-        let name = names.find(|name| !opened.contains_key(name)).unwrap_or_default();
+        let name = names
+            .find(|name| opened.get(name).is_none_or(|kept| Arc::ptr_eq(kept, &table)))
+            .unwrap_or_default();
         opened.insert(name.clone(), table);
         name
     }

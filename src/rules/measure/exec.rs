@@ -14,7 +14,7 @@ use datafusion::physical_plan::{
 use indexmap::IndexMap;
 
 use super::slice::{Groups, Rows, Slice};
-use super::{Gauge, Measurement, Reading, aggregates, repeats, row_counts};
+use super::{Gauge, Measurement, Reading, aggregates, remote, repeats, row_counts};
 use crate::error::Error;
 use crate::job::{Job, without_panic};
 use crate::plans::{self, Compiler};
@@ -61,15 +61,15 @@ impl MeasureExec {
         measurements: &[Measurement],
         compiler: &Compiler,
     ) -> Result<Self> {
-        let mut alike: IndexMap<_, Vec<(usize, &Gauge)>> = IndexMap::new();
-        for (place, Measurement { scope, by, gauge, .. }) in measurements.iter().enumerate() {
-            alike.entry((scope, by)).or_default().push((place, gauge));
+        let mut alike: IndexMap<_, Vec<&Measurement>> = IndexMap::new();
+        for measurement in measurements {
+            alike.entry((&measurement.scope, &measurement.by)).or_default().push(measurement);
         }
         Ok(Self {
             input: Arc::clone(input),
             sections: alike
                 .into_iter()
-                .map(|((scope, by), gauges)| Section::new(scope.as_ref(), by, &gauges, compiler))
+                .map(|((scope, by), alike)| Section::new(scope.as_ref(), by, &alike, compiler))
                 .collect(),
             tallies: measurements
                 .iter()
@@ -110,26 +110,35 @@ impl MeasureExec {
 }
 
 impl Section {
-    fn new(scope: Option<&Expr>, by: &[Expr], gauges: &[(usize, &Gauge)], compiler: &Compiler) -> Self {
-        let exprs: Vec<Expr> = gauges
-            .iter()
-            .flat_map(|(_, gauge)| {
-                (*gauge).clone().expressions().into_iter().map(std::mem::take).collect::<Vec<_>>()
-            })
-            .collect();
+    fn new(scope: Option<&Expr>, by: &[Expr], measurements: &[&Measurement], compiler: &Compiler) -> Self {
+        let read = |&measurement: &&Measurement| {
+            Measurement { scope: None, ..measurement.clone() }
+                .expressions()
+                .into_iter()
+                .map(std::mem::take)
+                .collect::<Vec<_>>()
+        };
+        let exprs: Vec<Expr> = measurements.iter().flat_map(read).collect();
         let slice =
             Slice::new(scope, by, exprs.iter().flat_map(Expr::column_refs), compiler).map_err(Error::from);
-        let meter = |gauge: &Gauge| {
+        let meter = |Measurement { gauge, counted, .. }: &Measurement| {
             let slice = slice.as_ref().map_err(Error::clone)?;
-            Ok(match gauge {
+            let meter = match gauge {
                 Gauge::Rows { condition, shown } => row_counts::compile(condition, shown, slice, compiler)?,
                 Gauge::Repeats { key } => repeats::compile(key, slice, compiler)?,
                 Gauge::Aggregates { condition, shown, bounds } => {
                     aggregates::compile(condition, shown, bounds.as_deref(), by, slice, compiler)?
                 }
+            };
+            Ok(match counted {
+                Some(counts) => remote::with_counts(meter, counts, slice, compiler)?,
+                None => meter,
             })
         };
-        Self { meters: gauges.iter().map(|&(place, gauge)| (place, meter(gauge))).collect(), slice }
+        Self {
+            meters: measurements.iter().map(|measurement| (measurement.place, meter(measurement))).collect(),
+            slice,
+        }
     }
 
     fn start(&self, buffer_bytes: usize) -> State {

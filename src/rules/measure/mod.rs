@@ -8,6 +8,7 @@ mod exec;
 mod kernels;
 mod on_views;
 mod reading;
+mod remote;
 mod repeats;
 mod row_counts;
 mod slice;
@@ -21,17 +22,27 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use crate::plans::{Compiler, Plannable};
 pub use reading::Reading;
+pub use remote::push_measurements;
+pub use row_counts::SAMPLED_ROWS;
 
 /// Gives one [`Reading`] for each group of each measurement.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Measure(pub(super) Vec<Measurement>);
+pub struct Measure {
+    pub(super) measurements: Vec<Measurement>,
+    /// Whether a database may be asked to take them.
+    pub(super) may_push: bool,
+}
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Measurement {
+    /// Its readings carry this number.
+    pub place: usize,
     pub name: String,
     pub scope: Option<Expr>,
     pub by: Vec<Expr>,
     pub gauge: Gauge,
+    /// Where each row stands for a whole group: its counts of rows, of failed ones and of unknown ones.
+    pub counted: Option<Box<[Expr; 3]>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -70,7 +81,8 @@ impl Gauge {
 
 impl Measurement {
     pub fn expressions(&mut self) -> Vec<&mut Expr> {
-        self.scope.iter_mut().chain(&mut self.by).chain(self.gauge.expressions()).collect()
+        let counts = self.counted.iter_mut().flat_map(|counts| counts.iter_mut());
+        self.scope.iter_mut().chain(&mut self.by).chain(self.gauge.expressions()).chain(counts).collect()
     }
 }
 
@@ -94,7 +106,7 @@ impl Plannable for Measure {
     }
 
     fn expressions(&mut self) -> Vec<&mut Expr> {
-        self.0.iter_mut().flat_map(Measurement::expressions).collect()
+        self.measurements.iter_mut().flat_map(Measurement::expressions).collect()
     }
 
     fn needs(&self, _: &[usize], _: usize) -> Vec<usize> {
@@ -102,11 +114,11 @@ impl Plannable for Measure {
     }
 
     fn explain(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{} in one pass", self.0.len())?;
-        self.0.iter().try_for_each(|measurement| write!(out, "\n  - {measurement}"))
+        write!(out, "{} in one pass", self.measurements.len())?;
+        self.measurements.iter().try_for_each(|measurement| write!(out, "\n  - {measurement}"))
     }
 
     fn plan(&self, inputs: &[Arc<dyn ExecutionPlan>], compiler: &Compiler) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(exec::MeasureExec::new(&inputs[0], &self.0, compiler)?))
+        Ok(Arc::new(exec::MeasureExec::new(&inputs[0], &self.measurements, compiler)?))
     }
 }

@@ -19,7 +19,7 @@ use crate::plans::Compiler;
 /// The different values that a message shows.
 pub const EXAMPLES: usize = 3;
 /// They are taken from this many of the first failing rows, whatever the number of threads.
-const SAMPLED_ROWS: usize = 20;
+pub const SAMPLED_ROWS: usize = 20;
 
 struct Spec {
     condition: Arc<dyn PhysicalExpr>,
