@@ -141,8 +141,9 @@ def measure(case: Case, assay: str, data: Path, rounds: int) -> tuple[str, list[
     return f"| {case.name} | {' | '.join(cells)} | {ratio:.1f} |", disagreements
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def prepare(description: str | None) -> tuple[argparse.Namespace, Path]:
+    """The command line's arguments, and the folder of the data, which is made if need be."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--assay", required=True, help="the release binary")
     parser.add_argument("--data", type=Path, required=True, help="where to keep the data")
     parser.add_argument("--scale", default="1.0")
@@ -154,7 +155,11 @@ def main() -> None:
     if not (data / "complete").exists():
         subprocess.run([sys.executable, HERE / "make_data.py", data, "--scale", args.scale], check=True)
         (data / "complete").touch()
+    return args, data
 
+
+def main() -> None:
+    args, data = prepare(__doc__)
     print("| Case | assay | DuckDB | Polars | Times as fast as the faster |\n|---|---|---|---|---|", flush=True)
     disagreements = []
     for case in cases(data):

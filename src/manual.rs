@@ -9,7 +9,7 @@ use crate::report::wrap;
 const HELP_WIDTH: usize = 96;
 
 /// Each statement and table function: the words that find it, its syntax, and what it does.
-const TOPICS: [(&[&str], &str, &str); 15] = [
+const TOPICS: [(&[&str], &str, &str); 17] = [
     (
         &["select", "from", "with"],
         "SELECT ... FROM table [WHERE ...] [GROUP BY ...] [ORDER BY ...] [LIMIT n]",
@@ -52,6 +52,16 @@ const TOPICS: [(&[&str], &str, &str); 15] = [
         &["copy"],
         "COPY table TO 'path' [(FORMAT name)]",
         "Writes a file: parquet, csv, tsv, json or jsonl, by its extension. It appears whole or not at all.",
+    ),
+    (
+        &["attach", "detach"],
+        "ATTACH [OR REPLACE] 'url' AS name [(READ_WRITE, NO_PUSHDOWN)]\nDETACH name",
+        "Makes a live source's tables available as name.schema.table, or name.table. The URL begins with postgres://, mysql://, sqlite:, mongodb://, salesforce://, odbc: or jdbc:.",
+    ),
+    (
+        &["query", "pipeline"],
+        "query(source, $$ SQL or SOQL $$ [, params => [...]])\npipeline(source, 'collection', $$ [ stages ] $$ [, params => [...]])",
+        "The result of a query in the source's own language, which may only read. Each ? takes one of the params.",
     ),
     (&["describe"], "DESCRIBE table", "Lists the columns and their types."),
     (&["show"], "SHOW TABLES\nSHOW SUITES", "Lists what has been declared."),

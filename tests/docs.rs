@@ -1,6 +1,7 @@
 //! The docs are true: their examples run, and the function reference is the code's.
 
-use crate::support::{Session, Shell, is_updating};
+use crate::live::Servers;
+use crate::support::{Session, Shell, finish, is_updating};
 
 /// The text of each fenced block of one language.
 fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
@@ -37,13 +38,18 @@ fn examples_run() {
     let mut examples = 0;
     for path in glob::glob("docs/*.md").unwrap().map(Result::unwrap).chain(["README.md".into()]) {
         let (page, shell) = (std::fs::read_to_string(&path).unwrap(), Shell::new());
+        let sample = page.contains("_URL").then(Servers::with_sample);
+        if matches!(sample, Some(None)) {
+            continue;
+        }
+        let environment = sample.iter().flatten().flat_map(|(_, environment)| environment.clone());
         shell.write("page.sql", blocks(&page, "sql").concat());
         let commands = blocks(&page, "sh")
             .into_iter()
             .flat_map(str::lines)
             .map(|line| line.replace("cargo run --release --", "assay"));
         for command in commands.filter(|line| line.contains("assay ")).chain(["assay run page.sql".into()]) {
-            let ran = shell.bash(&command);
+            let ran = finish(shell.command("bash").args(["-c", &command]).envs(environment.clone()), b"");
             assert!(ran.code < 2, "{}: {command}\n{}", path.display(), ran.stderr);
             examples += 1;
         }

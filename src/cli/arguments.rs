@@ -3,6 +3,7 @@
 use std::num::NonZero;
 use std::path::PathBuf;
 
+use assay::Engine;
 use assay::report::FileFormat;
 use clap::{Parser, Subcommand, ValueEnum};
 
@@ -55,7 +56,7 @@ pub enum Command {
     },
     /// Describe every column of a table
     Profile {
-        /// A file, folder or glob, - for standard input, a table function, or a query
+        /// A file, folder or glob, - for standard input, a name, a table function, or a query
         table: String,
 
         /// Use constant memory, and estimate where the values are many
@@ -68,7 +69,7 @@ pub enum Command {
 
 #[derive(Debug, clap::Args)]
 pub struct Compare {
-    /// A file, folder or glob, a table function, or a query
+    /// A file, folder or glob, a name, a table function, or a query
     pub left: String,
 
     /// The same
@@ -113,7 +114,7 @@ impl Format {
 }
 
 /// A table from the command line as SQL. A path needs no quotes there.
-pub fn table_sql(typed: &str) -> String {
+pub fn table_sql(typed: &str, engine: &Engine) -> String {
     let text = typed.trim();
     let starts_query =
         ["select ", "from ", "with ", "values "].iter().any(|word| text.to_lowercase().starts_with(word));
@@ -125,6 +126,7 @@ pub fn table_sql(typed: &str) -> String {
         () if std::path::Path::new(typed).exists() => quoted(typed),
         () if starts_query => format!("({})", text.trim_end_matches(';')),
         () if is_call || text.starts_with('\'') && text.ends_with('\'') => text.into(),
+        () if engine.knows_table(text) => text.into(),
         () => format!("'{}'", typed.replace('\'', "''")),
     }
 }

@@ -20,7 +20,7 @@ pub async fn run(
 ) -> Result<Status, Error> {
     let format = path.map(FileFormat::of_path).transpose()?;
     let wants_all_rows = path.is_some() || printer.format != Format::Table;
-    let statement = Statement::split(&sql(arguments, wants_all_rows), None).pop();
+    let statement = Statement::split(&sql(arguments, wants_all_rows, engine), None).pop();
     let statement = statement.ok_or_else(|| Error::new("a table's quotes do not close"))?;
     let mut output = engine.start(&statement).await?.ok_or_else(|| Error::new("those are not two tables"))?;
     let (mut examples, mut picker) = (Vec::new(), Examples::new(EXAMPLES));
@@ -47,6 +47,7 @@ pub async fn run(
 fn sql(
     Compare { left, right, key, ignore, tolerance, by_position }: &Compare,
     wants_all_rows: bool,
+    engine: &Engine,
 ) -> String {
     let list = |names: &[String]| names.iter().map(|name| quoted(name.trim())).collect::<Vec<_>>().join(", ");
     let limit = |typed: &String| {
@@ -71,7 +72,7 @@ fn sql(
         (!wants_all_rows).then(|| format!("examples => {EXAMPLES}")),
     ];
     let arguments: Vec<String> = [left, right]
-        .map(|table| table_sql(table))
+        .map(|table| table_sql(table, engine))
         .into_iter()
         .chain(options.into_iter().flatten())
         .collect();

@@ -58,6 +58,15 @@ fn run(arguments: Arguments) -> Result<u8, Error> {
                         let before = script::run(&engine, &statements, printer, None).await?;
                         Ok(before.max(compare::run(&engine, tables, printer, path).await?))
                     }
+                    Some(Command::Profile { table, approximate }) => {
+                        let before = script::run(&engine, &statements, printer, None).await?;
+                        let sql = format!(
+                            "FROM profile({}, approximate => {approximate})",
+                            table_sql(table, &engine)
+                        );
+                        Ok(before
+                            .max(script::run(&engine, &Statement::split(&sql, None), printer, path).await?))
+                    }
                     _ => script::run(&engine, &statements, printer, path).await,
                 }
             };
@@ -82,12 +91,7 @@ fn statements(arguments: &Arguments) -> Result<Option<Vec<Statement>>, Error> {
                 statements.extend(read_script(file)?);
             }
         }
-        Some(Command::Profile { table, approximate }) => {
-            let options = if *approximate { ", approximate => true" } else { "" };
-            statements
-                .extend(Statement::split(&format!("FROM profile({}{options})", table_sql(table)), None));
-        }
-        Some(Command::Compare(_)) => {}
+        Some(Command::Profile { .. } | Command::Compare(_)) => {}
         None if !arguments.sql.is_empty() => {}
         None if std::io::stdin().is_terminal() => return Ok(None),
         None => statements = read_script(Path::new("-"))?,

@@ -120,6 +120,18 @@ impl Engine {
         Ok(task.column_names().await?)
     }
 
+    /// Whether a name is that of a table or a view, or begins with that of an attached source.
+    pub fn knows_table(&self, name: &str) -> bool {
+        match name.split_once('.') {
+            Some((first, _))
+                if first == "assay" || self.declared().attached.contains_key(&first.to_lowercase()) =>
+            {
+                true
+            }
+            _ => self.0.context.table_exist(TableReference::bare(name)).unwrap_or(false),
+        }
+    }
+
     /// Waits, for a few seconds at most, until attached sources have been told to stop the queries
     /// of statements that were cancelled. Call it before the runtime ends.
     pub async fn wind_down(&self) {

@@ -78,6 +78,18 @@ impl Servers {
         Some(servers)
     }
 
+    /// The servers of the examples, with the sample in them, and the environment that names them.
+    pub fn with_sample() -> Option<(Self, [(&'static str, String); 3])> {
+        let servers = Self::new(&["postgres", "mongodb", "salesforce"])?;
+        servers.run("postgres", include_str!("../../sql/probes/sample/erp.sql"));
+        let commands: Vec<serde_json::Value> =
+            serde_json::from_str(include_str!("../../sql/probes/sample/shop.json")).unwrap();
+        commands.iter().for_each(|command| servers.run("mongodb", &command.to_string()));
+        let names = [("ERP_URL", "postgres"), ("SHOP_URL", "mongodb"), ("CRM_URL", "salesforce")];
+        let environment = names.map(|(name, kind)| (name, servers.urls[kind].clone()));
+        Some((servers, environment))
+    }
+
     /// Runs statements with the server's own driver. For MongoDB, it is one command in Extended JSON.
     pub fn run(&self, kind: &str, text: &str) {
         let url = &self.urls[kind];

@@ -83,12 +83,7 @@ impl Repl<'_> {
             ("help" | "h" | "?", topic) => print(manual::help(self.engine, topic)?),
             ("tables", "") => self.run(&Statement::split("SHOW TABLES", None)),
             ("profile", table) if !table.is_empty() => {
-                let is_name = !std::path::Path::new(table).exists()
-                    && table.chars().all(|character| character.is_alphanumeric() || character == '_');
-                self.run(&Statement::split(
-                    &format!("FROM profile({})", if is_name { table.into() } else { table_sql(table) }),
-                    None,
-                ))
+                self.run(&Statement::split(&format!("FROM profile({})", table_sql(table, self.engine)), None))
             }
             ("read", path) if !path.is_empty() => {
                 self.run(&super::read_script(path.trim_matches('\'').as_ref())?)

@@ -64,7 +64,9 @@ impl Rows {
         let (cell, target) = (self.columns[column].get(row), self.targets.get(column));
         match (&cell, target.and_then(|target| target.stores.as_ref())) {
             // SQLite would store NULL for it.
-            (Cell::Float(number), _) if number.is_nan() && self.dialect != Dialect::Postgres => {
+            (Cell::Float(number), _)
+                if number.is_nan() && matches!(self.dialect, Dialect::MySql | Dialect::Sqlite) =>
+            {
                 Err(exec_datafusion_err!("the database cannot store NaN; write nanvl(x, NULL) to store NULL"))
             }
             (Cell::Null, _) | (_, None | Some((DataType::Utf8View, _))) => Ok(cell),
