@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlparse
@@ -75,7 +76,9 @@ def cases() -> Iterator[Case]:
 def main() -> None:
     args, data = prepare(__doc__)
     if not os.environ.get("ASSAY_LOADED"):
-        load(args.assay, data / "orders.parquet")
+        # In a process of its own, since a child's peak memory starts from its parent's.
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(load, args.assay, data / "orders.parquet").result()
     print("| Case | assay | Peer | Times as fast |\n|---|---|---|---|", flush=True)
     disagreements: list[str] = []
     for case in cases():

@@ -31,6 +31,11 @@ impl Source {
         character.map_or(self.text.len(), |(at, _)| start + at)
     }
 
+    /// The text at a place.
+    pub fn excerpt(&self, span: tokenizer::Span) -> Option<String> {
+        Some(self.text[self.range(Span::try_from_sqlparser_span(span)?)].into())
+    }
+
     fn range(&self, span: Span) -> Range<usize> {
         let start = self.offset(span.start.line, span.start.column);
         start..self.offset(span.end.line, span.end.column).max(start)
@@ -108,6 +113,12 @@ impl From<DataFusionError> for Error {
     }
 }
 
+impl From<&DataFusionError> for Error {
+    fn from(error: &DataFusionError) -> Self {
+        describe(error).0
+    }
+}
+
 impl From<Error> for DataFusionError {
     fn from(error: Error) -> Self {
         Self::External(Box::new(error))
@@ -143,6 +154,14 @@ impl<T> Explained for Result<T, DataFusionError> {
     fn help(self, help: Option<String>) -> Self {
         self.map_err(|error| error.help(help))
     }
+}
+
+/// A library's error with its causes, which most leave out of their own message.
+pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
+    causes.fold(error.to_string(), |message, cause| {
+        if message.contains(&cause) { message } else { format!("{message}: {cause}") }
+    })
 }
 
 /// "did you mean ...?", if one of the names is close.

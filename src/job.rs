@@ -70,6 +70,15 @@ impl Job {
         }
     }
 
+    pub fn fork(&self) -> Self {
+        Self {
+            workspace: Arc::clone(&self.workspace),
+            runtime: self.runtime.clone(),
+            is_stopped: self.is_stopped.clone(),
+            ..Self::new(0, &self.progress, &self.threads)
+        }
+    }
+
     /// Ends its blocking work.
     pub fn stop(&self) {
         self.workspace.stop();

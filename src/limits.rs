@@ -16,3 +16,5 @@ pub const STACK_BYTES: usize = 256 << 20;
 pub const GROUPS: usize = 10_000_000;
 /// The different fields of a nested document. One with more is read as JSON text.
 pub const DOCUMENT_FIELDS: usize = 1_000;
+/// The SQL that the macros in one statement grow to.
+pub const MACRO_BYTES: usize = 4 << 20;

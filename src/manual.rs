@@ -2,14 +2,14 @@
 
 use assay_udfs::FunctionDoc;
 
-use crate::engine::{Engine, TABLE_FUNCTIONS};
+use crate::engine::{Engine, RECORD_DESCRIPTOR, TABLE_FUNCTIONS};
 use crate::error::{Error, did_you_mean};
 use crate::report::wrap;
 
 const HELP_WIDTH: usize = 96;
 
 /// Each statement and table function: the words that find it, its syntax, and what it does.
-const TOPICS: [(&[&str], &str, &str); 17] = [
+const TOPICS: [(&[&str], &str, &str); 25] = [
     (
         &["select", "from", "with"],
         "SELECT ... FROM table [WHERE ...] [GROUP BY ...] [ORDER BY ...] [LIMIT n]",
@@ -31,8 +31,8 @@ const TOPICS: [(&[&str], &str, &str); 17] = [
             "tolerate",
             "warn",
         ],
-        "CREATE [OR REPLACE] SUITE name ON table [WHERE condition] [ALLOW EMPTY] CHECKS (\n  \
-           name rule [WHERE condition] [BY (columns)] [TOLERATE n [PERCENT]] [WARN], ...\n)\n\n\
+        "CREATE [OR REPLACE] SUITE name [ON table] [WHERE condition] [ALLOW EMPTY] CHECKS (\n  \
+           name rule [WHERE condition] [BY (columns)] [TOLERATE n [PERCENT]] [WARN], ...,\n  LIKE other_suite\n)\n\n\
          rule: CHECK (condition) | NOT NULL (columns) | NOT MISSING (columns) | UNIQUE (columns)\n    \
            | PRIMARY KEY (columns) | FOREIGN KEY (columns) REFERENCES table (columns)\n    \
            | COLUMNS (name [type], ...) [ONLY]",
@@ -40,8 +40,45 @@ const TOPICS: [(&[&str], &str, &str); 17] = [
     ),
     (
         &["run"],
-        "RUN suite, ... [ON table]\nRUN ALL",
-        "Runs suites, and gives one row for each check, failures first.",
+        "RUN suite_or_probe, ... [ON table]\nRUN ALL",
+        "Runs suites and probes, gives one row for each check, failures first, and adds those to assay.results.",
+    ),
+    (
+        &["create probe", "probe"],
+        "CREATE [OR REPLACE] PROBE name [CODE 'code']\n    SINGLE METRIC table [DEFAULT n]\n  | DOUBLE METRICS total [DEFAULT n], metric [DEFAULT n]\n  \
+         | TABULAR METRICS table [DEFAULT n]\n  | RECORDS COMPARISON left, right [KEY (columns)]\n  | COPY ROWS ON source $$ statement $$\n  \
+         | EXPORT ROWS table INTO target",
+        "Declares a measurement. The aliases metric, total_elements and quality_check_code say which column is which.",
+    ),
+    (
+        &["create indicator", "indicator", "score"],
+        "CREATE [OR REPLACE] INDICATOR 'code' SCORE strategy [WARN BELOW n] [FAIL BELOW n]\n\n\
+         strategy: error_percentage | percentage_deviation | minimum(expected => e, lowest => l)\n    \
+         | maximum(expected => e, highest => h) | distance(expected => e, lowest => l, highest => h)\n    | an expression of metric and total",
+        "Scores the probe with that code from 0 to 100, and judges the score.",
+    ),
+    (
+        &["stop", "stop unless"],
+        "STOP UNLESS suite_or_probe, ... [ON table]\nSTOP UNLESS (condition)",
+        "Ends the script quietly on a failure, or on false or NULL.",
+    ),
+    (
+        &["publish", "quarantine"],
+        "PUBLISH suite [ON table] TO target [OVERWRITE | APPEND] [QUARANTINE target [OVERWRITE | APPEND]]\n\n\
+         target: 'file' | 'folder/' [PARTITION BY (columns)] | source.table",
+        "Reads the rows once, checks them, and writes them unless a check fails. Failing rows go to the quarantine.",
+    ),
+    (&["set variable", "variable"], "SET VARIABLE name = expression", "Gives ${name} a value, unless --var does."),
+    (&["include"], "INCLUDE 'file.sql'", "Runs another script in place."),
+    (
+        &["create macro", "macro"],
+        "CREATE [OR REPLACE] MACRO name(a, b := default) AS expression\nCREATE [OR REPLACE] MACRO name(a, b := default) AS TABLE query",
+        "Declares a function that stands for its body.",
+    ),
+    (
+        &[RECORD_DESCRIPTOR],
+        "record_descriptor() OVER (PARTITION BY columns [ORDER BY columns])",
+        "The text group_id:group_size:position, each from 1.",
     ),
     (
         &["explain"],
@@ -64,13 +101,13 @@ const TOPICS: [(&[&str], &str, &str); 17] = [
         "The result of a query in the source's own language, which may only read. Each ? takes one of the params.",
     ),
     (&["describe"], "DESCRIBE table", "Lists the columns and their types."),
-    (&["show"], "SHOW TABLES\nSHOW SUITES", "Lists what has been declared."),
+    (&["show"], "SHOW TABLES | SUITES | CHECKS | PROBES | INDICATORS | MACROS | CONNECTIONS", "Lists what has been declared."),
     (
         &["create view", "create table", "view", "table", "insert"],
         "CREATE [OR REPLACE] VIEW name AS query\nCREATE [OR REPLACE] TABLE name AS query\nINSERT INTO name query",
         "A view reads its files again for each use. A table holds its rows in memory until assay ends.",
     ),
-    (&["drop"], "DROP SUITE | VIEW | TABLE [IF EXISTS] name", "Forgets a declaration."),
+    (&["drop"], "DROP SUITE | PROBE | INDICATOR | MACRO | VIEW | TABLE [IF EXISTS] name", "Forgets a declaration."),
     (
         &["set", "placeholders"],
         "SET placeholders = ['NA', '?']",
@@ -110,7 +147,7 @@ pub fn function_names(engine: &Engine) -> Vec<String> {
         .functions()
         .into_iter()
         .map(|(name, _)| name)
-        .chain(TABLE_FUNCTIONS.map(String::from))
+        .chain(TABLE_FUNCTIONS.into_iter().chain([RECORD_DESCRIPTOR]).map(String::from))
         .collect();
     names.sort();
     names.dedup();

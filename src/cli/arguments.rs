@@ -42,8 +42,12 @@ pub struct Arguments {
     #[arg(long, global = true, value_name = "N", value_parser = threads)]
     pub threads: Option<NonZero<usize>>,
 
-    /// Keep no record of the results, which is so for now in any case
-    #[arg(long, global = true)]
+    /// Keep the results of every RUN in this folder or at this URL
+    #[arg(long, global = true, value_name = "DIR|URL", default_value = ".assay")]
+    pub store: String,
+
+    /// Keep no record of the results
+    #[arg(long, global = true, conflicts_with = "store")]
     pub no_store: bool,
 }
 

@@ -35,6 +35,7 @@ pub fn main() -> ExitCode {
 fn run(arguments: Arguments) -> Result<u8, Error> {
     let mut options = Options::default();
     (options.threads, options.memory_limit) = (arguments.threads, arguments.memory_limit);
+    options.store = (!arguments.no_store).then(|| arguments.store.clone());
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(options.threads())
         .thread_stack_size(STACK_BYTES)
@@ -53,22 +54,21 @@ fn run(arguments: Arguments) -> Result<u8, Error> {
             let printer = Printer::for_scripts(arguments.format, &console);
             let (path, printer) = (arguments.output.as_deref(), &printer);
             let work = async {
-                match &arguments.command {
-                    Some(Command::Compare(tables)) => {
-                        let before = script::run(&engine, &statements, printer, None).await?;
-                        Ok(before.max(compare::run(&engine, tables, printer, path).await?))
-                    }
+                let is_all = matches!(arguments.command, None | Some(Command::Run { .. }));
+                let before = script::run(&engine, statements, printer, path.filter(|_| is_all)).await?;
+                let status = match &arguments.command {
+                    _ if before.is_stopped => before.status,
+                    Some(Command::Compare(tables)) => compare::run(&engine, tables, printer, path).await?,
                     Some(Command::Profile { table, approximate }) => {
-                        let before = script::run(&engine, &statements, printer, None).await?;
                         let sql = format!(
                             "FROM profile({}, approximate => {approximate})",
                             table_sql(table, &engine)
                         );
-                        Ok(before
-                            .max(script::run(&engine, &Statement::split(&sql, None), printer, path).await?))
+                        script::run(&engine, Statement::split(&sql, None), printer, path).await?.status
                     }
-                    _ => script::run(&engine, &statements, printer, path).await,
-                }
+                    _ => before.status,
+                };
+                Ok(before.status.max(status))
             };
             runtime
                 .block_on(console.until_interrupted(work))
@@ -88,31 +88,13 @@ fn statements(arguments: &Arguments) -> Result<Option<Vec<Statement>>, Error> {
     match &arguments.command {
         Some(Command::Run { files }) => {
             for file in files {
-                statements.extend(read_script(file)?);
+                statements.extend(Statement::read(file)?);
             }
         }
         Some(Command::Profile { .. } | Command::Compare(_)) => {}
         None if !arguments.sql.is_empty() => {}
         None if std::io::stdin().is_terminal() => return Ok(None),
-        None => statements = read_script(Path::new("-"))?,
+        None => statements = Statement::read(Path::new("-"))?,
     }
     Ok(Some(statements))
-}
-
-fn read_script(path: &Path) -> Result<Vec<Statement>, Error> {
-    let is_piped = path == Path::new("-");
-    let name = if is_piped { "standard input".into() } else { path.to_string_lossy() };
-    let cannot_read =
-        |why: &dyn std::fmt::Display| Error::new(format!("cannot read the script '{name}': {why}"));
-    let mut bytes = Vec::new();
-    let read = if is_piped {
-        std::io::Read::read_to_end(&mut std::io::stdin(), &mut bytes).map(|_| bytes)
-    } else {
-        std::fs::read(path)
-    };
-    let bytes = read.map_err(|error| cannot_read(&error))?;
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (sql, _, false) => Ok(Statement::split(&sql, Some(&name))),
-        (_, encoding, true) => Err(cannot_read(&format!("it is not {}", encoding.name()))),
-    }
 }

@@ -3,28 +3,34 @@
 use std::path::Path;
 
 use assay::report::{FileFormat, FileWriter, summary};
-use assay::{Engine, Error, Output, Statement, Status};
+use assay::{Engine, Error, Output, Script, Statement, Status, Step};
 
 use super::console;
 use super::printer::Printer;
 
-/// The worst status of any check. A statement that cannot run ends the script, and leaves no file.
+/// How a script ended.
+#[derive(Clone, Copy)]
+pub struct Ending {
+    /// The worst of any check.
+    pub status: Status,
+    pub is_stopped: bool,
+}
+
+/// A statement that cannot run ends the script, and leaves no file.
 pub async fn run(
     engine: &Engine,
-    statements: &[Statement],
+    statements: Vec<Statement>,
     printer: &Printer<'_>,
     path: Option<&Path>,
-) -> Result<Status, Error> {
-    let mut target = path.map(|path| Target::new(path, statements)).transpose()?;
-    let (mut worst, mut has_printed) = (Status::Pass, false);
-    for (at, statement) in statements.iter().enumerate() {
-        let Some(mut output) = engine.start(statement).await? else {
-            continue;
-        };
-        worst = worst.max(output.status());
+) -> Result<Ending, Error> {
+    let mut target = path.map(|path| Target::new(path, &statements)).transpose()?;
+    let (mut script, mut status, mut has_printed) = (Script::new(engine, statements), Status::Pass, false);
+    while let Some(Step { statement, place, output, .. }) = script.next().await? {
+        let Some(mut output) = output else { continue };
+        status = status.max(output.status());
         report_errors(&output, printer);
-        match target.as_mut().filter(|target| target.takes(at, statement)) {
-            Some(target) => target.write(output, statement, printer).await?,
+        match target.as_mut().filter(|target| target.takes(place, &statement)) {
+            Some(target) => target.write(output, &statement, printer).await?,
             None => {
                 if std::mem::replace(&mut has_printed, true) {
                     printer.separate()?;
@@ -33,7 +39,13 @@ pub async fn run(
             }
         }
     }
-    target.and_then(|target| target.file).map_or(Ok(()), FileWriter::finish).map(|()| worst)
+    let is_stopped = report_stop(&script, printer);
+    match target.map(|target| target.file) {
+        Some(Some(file)) => file.finish()?,
+        Some(None) if !is_stopped => return Err(Error::new(NO_ROWS)),
+        _ => {}
+    }
+    Ok(Ending { status, is_stopped })
 }
 
 /// Shows where in its suite each check that could not run went wrong.
@@ -43,31 +55,35 @@ pub fn report_errors(output: &Output, printer: &Printer) {
     output.errors().iter().take(MOST_SHOWN).for_each(console::report);
 }
 
+/// Says why the script was stopped, and whether it was.
+pub fn report_stop(script: &Script, printer: &Printer) -> bool {
+    printer.console.settle();
+    script.stopped().inspect(|why| printer.console.aside(&format!("stopped: {why}"))).is_some()
+}
+
+const NO_ROWS: &str = "no statement gives rows for --output";
+
 /// The file of `--output`.
 struct Target<'a> {
     path: &'a Path,
     format: FileFormat,
-    /// The last statement that has rows, and whether it is a `RUN`.
-    last: (usize, bool),
+    /// The last statement that has rows, unless it is a `RUN` or in an included file.
+    last_query: Option<usize>,
     file: Option<FileWriter>,
 }
 
 impl<'a> Target<'a> {
     fn new(path: &'a Path, statements: &[Statement]) -> Result<Self, Error> {
-        let last = statements
-            .iter()
-            .rposition(Statement::has_rows)
-            .ok_or_else(|| Error::new("no statement gives rows for --output"))?;
-        Ok(Self {
-            path,
-            format: FileFormat::of_path(path)?,
-            last: (last, statements[last].is_run()),
-            file: None,
-        })
+        let last = statements.iter().rposition(Statement::has_rows);
+        if last.is_none() && !statements.iter().any(Statement::is_include) {
+            return Err(Error::new(NO_ROWS));
+        }
+        let last_query = last.filter(|&last| !statements[last].is_run());
+        Ok(Self { path, format: FileFormat::of_path(path)?, last_query, file: None })
     }
 
-    fn takes(&self, at: usize, statement: &Statement) -> bool {
-        at == self.last.0 || self.last.1 && statement.is_run()
+    fn takes(&self, place: usize, statement: &Statement) -> bool {
+        self.last_query.map_or(statement.is_run(), |last| place == last)
     }
 
     async fn write(

@@ -56,6 +56,16 @@ impl CompareOptions {
         given.finish().map(|()| options)
     }
 
+    pub fn by_position(key: Vec<String>, examples: usize) -> Self {
+        Self {
+            key,
+            ignore: Vec::new(),
+            by_position: true,
+            tolerances: Tolerances::default(),
+            examples: Some(examples),
+        }
+    }
+
     /// Every mistake in the options or the types shows here, before any row is read.
     pub fn plan(&self, tables: [LogicalPlan; 2]) -> Result<LogicalPlan> {
         let (columns, places) = Columns::pair(tables.each_ref().map(|table| table.schema().fields()), self)?;

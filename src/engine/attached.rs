@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, Spanned};
 use super::Task;
 use super::bind::spelling_among;
 use crate::error::{Explained, suggest};
-use crate::live::{Attachment, Listing, TableName, Write};
+use crate::live::{Attachment, Filling, Listing, TableName, Write};
 use crate::syntax::{Attach, Table};
 
 /// The first parts of names that mean something already.
@@ -129,9 +129,10 @@ impl Task {
                 let Located { source, table, .. } = located.existing().at(name.span())?;
                 let names =
                     columns.iter().filter_map(|column| Some(column.0.last()?.as_ident()?.value.clone()));
-                let (columns, (schema, batches)) =
-                    ((!columns.is_empty()).then(|| names.collect()), rows(query).await?.into_parts());
-                (source, Write::Insert { table, columns, replaces: false, schema, batches })
+                let filling =
+                    if columns.is_empty() { Filling::ByPosition } else { Filling::Named(names.collect()) };
+                let (schema, batches) = rows(query).await?.into_parts();
+                (source, Write::Insert { table, filling, replaces: false, schema, batches })
             }
             ast::Statement::CreateTable(ast::CreateTable { query: Some(query), .. })
                 if is_plain(format!("CREATE TABLE {name} AS"), query) =>

@@ -3,43 +3,51 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, Int64Array, RecordBatch, StringArray};
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray};
 use assay_udfs::Placeholders;
+use assay_udfs::values::spellings;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::{DdlStatement, Expr, LogicalPlan, TableType};
 use datafusion::prelude::SessionContext;
 use datafusion::sql::sqlparser::ast::{self, Ident};
 
-use super::{Output, Task};
+use super::{Done, Output, Task};
 use crate::arguments;
-use crate::error::{Explained, suggest};
+use crate::error::Explained;
 use crate::live::{Depth, OTHER_FIELDS};
-use crate::report::{FileFormat, FileWriter};
+use crate::report::{Existing, FileFormat};
 use crate::rules::Bind;
-use crate::syntax::{Command, Copy, Suite, Table};
+use crate::syntax::{Command, Copy, Declaration, Table};
 use crate::types::sql_name;
 
 impl Task {
-    pub(super) async fn run(self) -> Result<Option<Output>> {
-        match self.parse().await? {
-            Command::Attach(attach) => self.attach(attach).await.map(|()| None),
-            Command::Detach(name) => self.detach(&name).map(|()| None),
-            Command::Sql(statement) => self.sql(*statement).await,
-            Command::Run(run) => self.run_suites(run).await.map(Some),
-            Command::ExplainRun(run) => self.explain_suites(run).await.map(Some),
-            Command::Describe(table) => self.describe(*table).await.map(Some),
-            Command::ShowTables => self.show_tables().await.map(Some),
-            Command::ShowSuites => self.show_suites().map(Some),
-            Command::CreateSuite { suite, replace } => self.create_suite(*suite, replace).map(|()| None),
-            Command::DropSuite { name, if_exists } => self.drop_suite(&name, if_exists).map(|()| None),
-            Command::Copy(copy) => self.copy(copy).await.map(|()| None),
-            Command::SetPlaceholders(list) => self.set_placeholders(*list).await.map(|()| None),
-        }
+    pub(super) async fn run(self) -> Result<Done> {
+        Ok(Done::Output(match self.parse().await? {
+            Command::Sql(statement) => self.sql(*statement).await?,
+            Command::Run(run) => Some(self.run_rules(run).await?),
+            Command::ExplainRun(run) => Some(self.explain_rules(run).await?),
+            Command::Publish(publish) => Some(self.publish(*publish).await?),
+            Command::Describe(table) => Some(self.describe(*table).await?),
+            Command::ShowTables => Some(self.show_tables().await?),
+            Command::Include(path) => return Ok(Done::Include(path)),
+            Command::StopUnless(gate) => {
+                return Ok(self.gate(gate).await?.map_or(Done::Output(None), Done::Stop));
+            }
+            Command::Attach(attach) => self.attach(attach).await.map(|()| None)?,
+            Command::Detach(name) => self.detach(&name).map(|()| None)?,
+            Command::Create { declaration, replace } => self.create(declaration, replace).map(|()| None)?,
+            Command::Drop { kind, name, if_exists } => {
+                self.engine.declared().remove(kind, &name, if_exists).map(|()| None)?
+            }
+            Command::Copy(copy) => self.copy(copy).await.map(|()| None)?,
+            Command::SetVariable(name, value) => self.set_variable(name, &value).await.map(|()| None)?,
+            Command::SetPlaceholders(list) => self.set_placeholders(*list).await.map(|()| None)?,
+        }))
     }
 
     async fn parse(&self) -> Result<Command> {
-        let (statement, variables) = (self.statement.clone(), self.engine.declared().variables.clone());
+        let (statement, variables) = (self.statement.clone(), self.engine.declared().variables());
         self.job.compute(move || statement.parse(&variables)).await
     }
 
@@ -105,35 +113,23 @@ impl Task {
         name.resolve(&defaults.default_catalog, &defaults.default_schema).to_string()
     }
 
-    pub(super) fn suite(&self, name: &Ident) -> Result<Arc<Suite>> {
-        let suites = &self.engine.declared().suites;
-        suites.get(&name.value.to_lowercase()).cloned().ok_or_else(|| {
-            let names: Vec<&str> = suites.values().map(|suite| suite.name.value.as_str()).collect();
-            plan_datafusion_err!("there is no suite `{}`", name.value).at(name.span).help(suggest(
-                &name.value,
-                "suites",
-                &names,
-            ))
-        })
+    fn create(&self, declaration: Declaration, replace: bool) -> Result<()> {
+        if let Declaration::Macro(new) = &declaration
+            && crate::manual::function_names(&self.engine).contains(&new.name.value.to_lowercase())
+        {
+            return plan_err!("there is a function `{}` already", new.name.value).at(new.name.span);
+        }
+        self.engine.declared().create(declaration, replace)
     }
 
-    fn create_suite(&self, suite: Suite, replace: bool) -> Result<()> {
-        let (key, suites) = (suite.name.value.to_lowercase(), &mut self.engine.declared().suites);
-        if !replace && suites.contains_key(&key) {
-            let help = "CREATE OR REPLACE SUITE replaces it".into();
-            return plan_err!("there is a suite `{}` already", suite.name.value)
-                .at(suite.name.span)
-                .help(Some(help));
+    /// The value is not worked out if one was given from outside.
+    async fn set_variable(&self, name: Ident, value: &ast::Expr) -> Result<()> {
+        if !self.engine.declared().given_variables.contains_key(&name.value) {
+            let spelt = spellings(&self.value(value).await?.to_array()?)?.pop().flatten();
+            let spelt =
+                spelt.ok_or_else(|| plan_datafusion_err!("a variable cannot be NULL").at(name.span))?;
+            self.engine.declared().own_variables.insert(name.value, spelt);
         }
-        suites.insert(key, Arc::new(suite));
-        Ok(())
-    }
-
-    fn drop_suite(&self, name: &Ident, if_exists: bool) -> Result<()> {
-        if !if_exists {
-            self.suite(name)?;
-        }
-        self.engine.declared().suites.shift_remove(&name.value.to_lowercase());
         Ok(())
     }
 
@@ -142,12 +138,8 @@ impl Task {
             Some(name) => FileFormat::named(&name.value).map_err(Into::into).at(name.span)?,
             None => FileFormat::of_path(Path::new(&path))?,
         };
-        let mut rows = self.read_table(*table).await?;
-        let mut file = FileWriter::create(Path::new(&path), format, rows.schema(), false)?;
-        while let Some(batch) = rows.next().await? {
-            file.write(&batch)?;
-        }
-        Ok(file.finish()?)
+        let plan = self.plan_query(move |binder| binder.table(&table)).await?;
+        self.write_file(&path, format, Existing::Overwrite, plan).await.map(drop)
     }
 
     async fn describe(&self, table: Table) -> Result<Output> {
@@ -209,20 +201,6 @@ impl Task {
             ("table_schema", column(1)),
             ("table_name", column(2)),
             ("table_type", column(3)),
-        ])
-    }
-
-    fn show_suites(&self) -> Result<Output> {
-        let suites = &self.engine.declared().suites;
-        listing([
-            ("suite_name", texts(suites.values().map(|suite| &suite.name.value))),
-            ("dataset", texts(suites.values().map(|suite| suite.table.to_string()))),
-            (
-                "checks",
-                Arc::new(Int64Array::from_iter_values(
-                    suites.values().map(|suite| suite.checks.len() as i64),
-                )),
-            ),
         ])
     }
 

@@ -3,35 +3,42 @@
 mod attached;
 mod bind;
 mod commands;
+mod declared;
 mod options;
 mod output;
+mod own_tables;
 mod planning;
+mod probes;
+mod publish;
 mod run;
+mod script;
 mod session;
+mod sink;
+mod suites;
 
 use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
-use assay_udfs::Placeholders;
 use datafusion::catalog::MemTable;
 use datafusion::common::TableReference;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::Documentation;
 use datafusion::prelude::SessionContext;
-use datafusion::sql::sqlparser::ast;
-use indexmap::IndexMap;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-pub(crate) use bind::TABLE_FUNCTIONS;
+pub(crate) use bind::{RECORD_DESCRIPTOR, TABLE_FUNCTIONS};
 pub use options::Options;
 pub use output::{Output, Rows};
+pub use script::{Script, Step};
 
 use crate::error::Error;
+use crate::history::Store;
 use crate::job::{Job, Progress, lock};
 use crate::limits::STACK_BYTES;
-use crate::live::{Attachment, Cleanups};
+use crate::live::Cleanups;
 use crate::sources::StandardInput;
-use crate::syntax::{Statement, Suite, Variables};
+use crate::syntax::Statement;
+use declared::Declared;
 
 /// Runs SQL, and holds what statements declare. A clone is a handle to the same engine.
 ///
@@ -45,20 +52,17 @@ struct Shared {
     memory_limit: usize,
     progress: Arc<Progress>,
     stdin: StandardInput,
+    store: Option<Store>,
     cleanups: Cleanups,
     declared: Mutex<Declared>,
 }
 
-#[derive(Default)]
-struct Declared {
-    variables: Variables,
-    /// By their names in lower case, in the order declared.
-    suites: IndexMap<String, Arc<Suite>>,
-    /// By their full names. A view is planned again for each use, to see its files as they are then.
-    views: IndexMap<String, ast::Statement>,
-    /// By their names in lower case.
-    attached: IndexMap<String, Arc<Attachment>>,
-    placeholders: Placeholders,
+/// What a statement came to.
+enum Done {
+    Output(Option<Output>),
+    Include(String),
+    /// With the reason.
+    Stop(String),
 }
 
 /// One statement at work.
@@ -84,17 +88,19 @@ impl Engine {
             memory_limit,
             progress: Arc::default(),
             stdin: StandardInput::default(),
+            store: options.store.as_deref().map(Store::new).transpose()?,
             cleanups: Cleanups::default(),
             declared: Mutex::default(),
         })))
     }
 
     /// Runs every statement of a script, and collects the rows of those that give any.
-    /// It stops at the first that cannot run. A check that fails is not an error: see [`Rows::status`].
+    /// It ends at the first that cannot run, or at a `STOP UNLESS` that does not hold: [`Script`] tells which.
+    /// A check that fails is not an error: see [`Rows::status`].
     pub async fn execute(&self, sql: &str) -> Result<Vec<Rows>, Error> {
-        let mut results = Vec::new();
-        for statement in Statement::split(sql, None) {
-            if let Some(output) = self.start(&statement).await? {
+        let (mut script, mut results) = (Script::new(self, Statement::split(sql, None)), Vec::new());
+        while let Some(step) = script.next().await? {
+            if let Some(output) = step.output {
                 results.push(output.collect().await?);
             }
         }
@@ -104,10 +110,20 @@ impl Engine {
     /// Runs one statement, and gives its rows as a stream; `None` for one such as `CREATE`.
     /// Dropping the future or the output cancels the work.
     pub async fn start(&self, statement: &Statement) -> Result<Option<Output>, Error> {
+        match self.step(statement).await? {
+            Done::Output(output) => Ok(output),
+            Done::Include(_) => Err(Error::new("INCLUDE runs only in a script")),
+            Done::Stop(why) => Err(Error::new(format!("stopped: {why}"))),
+        }
+    }
+
+    async fn step(&self, statement: &Statement) -> Result<Done, Error> {
         let task = self.task(statement);
         let running = output::Running(Arc::clone(&task.job));
-        let output = crate::plans::spawn(task.run()).await.map_err(|error| statement.place(&error))?;
-        Ok(output.map(|output| output.tied_to(running)))
+        Ok(match crate::plans::spawn(task.run()).await.map_err(|error| statement.place(&error))? {
+            Done::Output(output) => Done::Output(output.map(|output| output.tied_to(running))),
+            other => other,
+        })
     }
 
     /// The names of a table's columns, as far as they are known without reading an attached source.
@@ -124,7 +140,8 @@ impl Engine {
     pub fn knows_table(&self, name: &str) -> bool {
         match name.split_once('.') {
             Some((first, _))
-                if first == "assay" || self.declared().attached.contains_key(&first.to_lowercase()) =>
+                if first == own_tables::SCHEMA
+                    || self.declared().attached.contains_key(&first.to_lowercase()) =>
             {
                 true
             }
@@ -138,9 +155,9 @@ impl Engine {
         self.0.cleanups.wait().await;
     }
 
-    /// Gives `${name}` a value.
+    /// Gives `${name}` a value, which wins over any `SET VARIABLE`.
     pub fn set_variable(&self, name: &str, value: &str) {
-        self.declared().variables.insert(name.into(), value.into());
+        self.declared().given_variables.insert(name.into(), value.into());
     }
 
     /// Makes Arrow batches a table, in place of any with that name. There must be at least one batch.
@@ -195,5 +212,14 @@ impl Engine {
 
     fn declared(&self) -> std::sync::MutexGuard<'_, Declared> {
         lock(&self.0.declared)
+    }
+}
+
+impl Task {
+    /// The same statement, with a place of its own for the figures of a comparison.
+    fn fork(&self) -> Self {
+        let (job, mut state) = (Arc::new(self.job.fork()), self.state.as_ref().clone());
+        state.config_mut().set_extension(Arc::clone(&job));
+        Self { job, state: Arc::new(state), ..self.clone() }
     }
 }

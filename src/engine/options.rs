@@ -19,6 +19,8 @@ pub struct Options {
     /// In bytes; past it, work spills to temporary files. By default, 60% of the memory of the
     /// machine or its container.
     pub memory_limit: Option<usize>,
+    /// The folder or URL where each run's results are kept. By default, they are not.
+    pub store: Option<String>,
 }
 
 impl Options {

@@ -1,154 +1,186 @@
-//! `RUN` and `EXPLAIN RUN`.
+//! `RUN`, `EXPLAIN RUN` and `STOP UNLESS`.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
-use datafusion::common::{Result, plan_err};
+use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
-use futures::{StreamExt, TryStreamExt};
+use datafusion::sql::sqlparser::ast::{self, Spanned};
 
-use super::bind::Binder;
-use super::planning::Reads;
+use super::declared::Runnable;
 use super::{Output, Task};
-use crate::error::Error;
-use crate::live::Depth;
-use crate::rules::{Bind, Reading, Status, SuitePlan, judge, results_batch};
-use crate::syntax::{Run, Suite, Suites};
+use crate::error::{Error, Explained};
+use crate::rules::{Outcome, Status, results_batch};
+use crate::syntax::{Gate, Probe, Run, Suite, Table};
 
-/// For each check of a suite, its groups or its error.
-type Readings = Vec<Result<Vec<Reading>, Error>>;
+/// The rows of a run's results, and the different reasons why some could not be had.
+#[derive(Default)]
+pub(super) struct Findings {
+    pub outcomes: Vec<Outcome>,
+    pub errors: Vec<Error>,
+}
 
-impl Task {
-    pub(super) async fn run_suites(&self, run: Run) -> Result<Output> {
-        let (started, mut outcomes, mut errors) = (jiff::Timestamp::now(), Vec::new(), Vec::<Error>::new());
-        for plan in self.plan_suites(run, all_that_is_read).await? {
-            let (readings, table_rows) = self.measure(&plan).await;
-            for (check, readings) in plan.checks.iter().zip(readings) {
-                let error = check.bound.as_ref().err().cloned().or_else(|| {
-                    Some(readings.as_ref().err()?.or_at(&plan.suite.source, check.declared.name.span))
-                });
-                errors.extend(
-                    error.filter(|error| errors.iter().all(|known| known.to_string() != error.to_string())),
-                );
-                outcomes.extend(judge(&plan.suite, check, readings, table_rows));
-            }
+impl Findings {
+    pub fn add_error(&mut self, error: Error) {
+        if self.errors.iter().all(|known| known.to_string() != error.to_string()) {
+            self.errors.push(error);
         }
-        outcomes.sort_by_key(|outcome| std::cmp::Reverse(outcome.status));
-        let status = outcomes.first().map_or(Status::Pass, |worst| worst.status);
-        Ok(Output::of_batch(results_batch(&outcomes, started)?).judged(status, errors))
     }
 
-    pub(super) async fn explain_suites(&self, run: Run) -> Result<Output> {
+    pub fn add(&mut self, more: Self) {
+        self.outcomes.extend(more.outcomes);
+        more.errors.into_iter().for_each(|error| self.add_error(error));
+    }
+
+    pub fn status(&self) -> Status {
+        self.outcomes.iter().map(|outcome| outcome.status).fold(Status::Pass, Status::max)
+    }
+}
+
+/// What can run side by side, and then a probe that writes, which what follows it must wait for.
+#[derive(Default)]
+struct Stage {
+    suites: Vec<Arc<Suite>>,
+    probes: Vec<Arc<Probe>>,
+    writer: Option<Arc<Probe>>,
+}
+
+impl Task {
+    pub(super) async fn run_rules(&self, run: Run) -> Result<Output> {
+        let started = jiff::Timestamp::now();
+        self.record(self.find(run).await?, started).await
+    }
+
+    async fn find(&self, run: Run) -> Result<Findings> {
+        let mut findings = Findings::default();
+        for Stage { suites, probes, writer } in self.stages(&run)? {
+            let (of_suites, of_probes) =
+                futures::try_join!(self.run_suites(suites, &run.on), self.run_probes(probes))?;
+            [of_suites, of_probes].into_iter().for_each(|found| findings.add(found));
+            if let Some(writer) = writer {
+                findings.add(self.run_probes(vec![writer]).await?);
+                *crate::job::lock(&self.opened) = Default::default();
+            }
+        }
+        Ok(findings)
+    }
+
+    /// Results that cannot be stored are still given, with an error.
+    pub(super) async fn record(&self, mut findings: Findings, started: jiff::Timestamp) -> Result<Output> {
+        findings.outcomes.sort_by_key(|outcome| std::cmp::Reverse(outcome.status));
+        let (run_id, mut status) = (uuid::Uuid::now_v7().to_string(), findings.status());
+        let results = results_batch(&findings.outcomes, &run_id, started)?;
+        if let Some((store, results)) = self.engine.0.store.clone().zip(Some(results.clone()))
+            && let Err(error) = self.job.compute(move || store.record(&run_id, &results)).await
+        {
+            findings.errors.insert(0, error.into());
+            status = Status::Error;
+        }
+        Ok(Output::of_batch(results).judged(status, findings.errors))
+    }
+
+    pub(super) async fn explain_rules(&self, run: Run) -> Result<Output> {
         let mut batches = Vec::new();
-        for plan in self.plan_suites(run, mistakes).await? {
-            plan.checks.iter().try_for_each(|check| check.bound.as_ref().map(drop).map_err(Error::clone))?;
-            let explained =
-                LogicalPlanBuilder::from(plan.measure(&plan.to_measure())?).explain(false, false)?.build()?;
-            batches.extend(self.query(explained).await?.collect().await?.batches);
+        for Stage { suites, probes, writer } in self.stages(&run)? {
+            for suite in suites {
+                batches.extend(self.explain_suite(suite, &run.on).await?);
+            }
+            batches.extend(self.explain_probes(probes.into_iter().chain(writer).collect()).await?);
         }
         Ok(Output::of_batch(concat_batches(&LogicalPlan::explain_schema(), &batches)?))
     }
 
-    async fn plan_suites(
-        &self,
-        Run { suites, on }: Run,
-        reads: fn(&SuitePlan) -> Reads,
-    ) -> Result<Vec<SuitePlan>> {
-        let suites: Vec<Arc<Suite>> = match suites {
-            Suites::All => self.engine.declared().suites.values().cloned().collect(),
-            Suites::Named(names) => names.iter().map(|name| self.suite(name)).collect::<Result<_>>()?,
+    pub(super) async fn explain(&self, plan: LogicalPlan) -> Result<Vec<RecordBatch>> {
+        Ok(self
+            .query(LogicalPlanBuilder::from(plan).explain(false, false)?.build()?)
+            .await?
+            .collect()
+            .await?
+            .batches)
+    }
+
+    /// Why the script is to stop, if it is.
+    pub(super) async fn gate(&self, gate: Gate) -> Result<Option<String>> {
+        let run = match gate {
+            Gate::Passes(run) => run,
+            Gate::Holds(condition) => {
+                return match self.value(&condition).await? {
+                    ScalarValue::Boolean(Some(true)) => Ok(None),
+                    ScalarValue::Boolean(Some(false)) => Ok(Some(format!("{condition} is false"))),
+                    unknown if unknown.is_null() => Ok(Some(format!("{condition} is NULL"))),
+                    other => plan_err!("the condition must be true or false, and it is {other}")
+                        .at(condition.span()),
+                };
+            }
         };
-        if suites.is_empty() {
-            return plan_err!("there are no suites to run");
-        }
-        let plan = |suite: Arc<Suite>| {
-            let (on, statement) = (on.clone(), self.statement.clone());
-            let plan = move |binder: &Binder| {
-                Ok(match &on {
-                    None => SuitePlan::new(Arc::clone(&suite), binder.table(&suite.table), binder),
-                    Some(table) => SuitePlan::new(
-                        Arc::new(Suite { table: table.as_ref().clone(), ..Suite::clone(&suite) }),
-                        binder.table(table).map_err(|error| statement.place(&error).into()),
-                        binder,
-                    ),
-                })
+        let (started, findings) = (jiff::Timestamp::now(), self.find(run).await?);
+        let worst = findings.status();
+        let at_fault: Vec<Outcome> =
+            findings.outcomes.iter().filter(|outcome| outcome.status == worst).cloned().collect();
+        let is_unjudged = findings.outcomes.iter().all(|outcome| outcome.status == Status::Measured);
+        let why = at_fault.first().map(|Outcome { suite_name, check_name, message, .. }| {
+            let more = if at_fault.len() > 1 {
+                format!(" (and {} more)", at_fault.len() - 1)
+            } else {
+                String::new()
             };
-            self.plan(plan, reads)
+            format!("{suite_name}.{check_name}{more}: {}", message.as_deref().unwrap_or_default())
+        });
+        let recorded = self.record(findings, started).await?;
+        match recorded.status() {
+            Status::Error => {
+                Err(recorded.errors().first().cloned().unwrap_or(Error::new(why.unwrap_or_default())).into())
+            }
+            _ if is_unjudged => plan_err!("nothing judges these probes, so they could never stop the script")
+                .help(Some("give them an indicator with FAIL BELOW".into())),
+            status => Ok(why.filter(|_| status == Status::Fail)),
+        }
+    }
+
+    /// The value of an expression, which may have subqueries.
+    pub(super) async fn value(&self, expr: &ast::Expr) -> Result<ScalarValue> {
+        let rows = self.read_table(Table::of_value(expr)?).await?.collect().await?;
+        ScalarValue::try_from_array(concat_batches(&rows.schema, &rows.batches)?.column(0), 0)
+    }
+
+    fn stages(&self, Run { names, on }: &Run) -> Result<Vec<Stage>> {
+        let declared = self.engine.declared();
+        let all = || {
+            let suites = declared
+                .suites
+                .values()
+                .filter(|suite| suite.table.is_some() || on.is_some())
+                .map(|suite| &suite.name);
+            suites
+                .chain(
+                    declared
+                        .probes
+                        .values()
+                        .filter(|probe| !probe.writes() && on.is_none())
+                        .map(|probe| &probe.name),
+                )
+                .collect()
         };
-        futures::stream::iter(suites).then(plan).try_collect().await
-    }
-
-    /// All checks share one scan. If it fails, they are retried apart, by halves, so that only
-    /// those at fault end in an error. Also gives the number of rows in the table.
-    async fn measure(&self, plan: &SuitePlan) -> (Readings, u64) {
-        let (mut readings, mut table_rows): (Readings, _) = (vec![Ok(Vec::new()); plan.checks.len()], 0);
-        let mut pending: Vec<Vec<usize>> =
-            Some(plan.to_measure()).filter(|checks| !checks.is_empty()).into_iter().collect();
-        while let Some(mut checks) = pending.pop() {
-            match self.read(plan.measure(&checks)).await {
-                Ok(found) => found.into_iter().for_each(|reading| {
-                    match (readings.get_mut(reading.measurement), &reading.error) {
-                        (None, _) => table_rows = reading.rows,
-                        (Some(groups), Some(error)) => *groups = Err(Error::new(error)),
-                        (Some(groups), None) => {
-                            groups.iter_mut().for_each(|groups| groups.push(reading.clone()))
-                        }
-                    }
-                }),
-                Err(error) if error.is_outage && !plan.reads_other_tables(&checks) => {
-                    let left = checks.into_iter().chain(pending.drain(..).flatten());
-                    left.for_each(|check| readings[check] = Err(error.clone()));
+        let (names, mut stages): (Vec<_>, _) =
+            (names.as_ref().map_or_else(all, Vec::from_iter), vec![Stage::default()]);
+        if names.is_empty() {
+            return plan_err!("there are no suites or probes to run");
+        }
+        for name in names {
+            let last = stages.len() - 1;
+            match declared.runnable(name)? {
+                Runnable::Suite(suite) => stages[last].suites.push(suite),
+                Runnable::Probe(_) if on.is_some() => {
+                    return plan_err!("ON is for suites, and `{}` is a probe", name.value).at(name.span);
                 }
-                Err(error) if checks.len() == 1 => readings[checks[0]] = Err(error),
-                Err(_) => pending.extend([checks.split_off(checks.len() / 2), checks]),
+                Runnable::Probe(probe) if probe.writes() => {
+                    stages[last].writer = Some(probe);
+                    stages.push(Stage::default());
+                }
+                Runnable::Probe(probe) => stages[last].probes.push(probe),
             }
         }
-        for (check, groups) in readings.iter_mut().enumerate() {
-            let is_only_counted = |reading: &Reading| reading.failed > 0 && reading.detail.is_none();
-            if let Some(counted) = groups.as_mut().ok().filter(|groups| groups.iter().any(is_only_counted)) {
-                *groups = self.look_closer(plan, check, std::mem::take(counted)).await;
-            }
-        }
-        (readings, table_rows)
+        Ok(stages)
     }
-
-    async fn look_closer(
-        &self,
-        plan: &SuitePlan,
-        check: usize,
-        mut counted: Vec<Reading>,
-    ) -> Result<Vec<Reading>, Error> {
-        let Some((look, is_whole)) = plan.closer_look(check)? else { return Ok(counted) };
-        let found = self.read(Ok(look)).await?;
-        found
-            .iter()
-            .find_map(|reading| reading.error.as_ref())
-            .map_or(Ok(()), |error| Err(Error::new(error)))?;
-        if is_whole {
-            return Ok(found);
-        }
-        let mut examples: HashMap<_, _> =
-            found.into_iter().map(|reading| (reading.group_key, reading.detail)).collect();
-        counted.iter_mut().for_each(|reading| reading.detail = examples.remove(&reading.group_key).flatten());
-        Ok(counted)
-    }
-
-    async fn read(&self, plan: Result<LogicalPlan>) -> Result<Vec<Reading>, Error> {
-        let rows = self.query(plan?).await?.collect().await?;
-        Ok(rows.batches.iter().flat_map(Reading::all_in).collect())
-    }
-}
-
-fn mistakes(plan: &SuitePlan) -> Reads {
-    plan.checks.iter().filter_map(|check| Some(Err(check.bound.as_ref().err()?.clone().into()))).collect()
-}
-
-fn all_that_is_read(plan: &SuitePlan) -> Reads {
-    let checks = plan.to_measure();
-    // If they cannot be planned together, each that can will be run by itself.
-    let apart = checks.iter().map(|&check| plan.measure(&[check]));
-    let shape = plan.has_shape_check().then(|| Ok(plan.table.clone()?));
-    let plans = shape.into_iter().chain([plan.measure(&checks)]).chain(apart);
-    plans.map(|plan| Ok((plan?, Depth::Values))).chain(mistakes(plan)).collect()
 }

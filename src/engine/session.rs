@@ -19,7 +19,7 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 
 use crate::compare::Compare;
 use crate::live::{Pushed, push_aggregates};
-use crate::plans::planner_of;
+use crate::plans::{Held, planner_of};
 use crate::profile::Profile;
 use crate::rules::{Lookup, Measure, push_measurements};
 use crate::semantics;
@@ -71,6 +71,7 @@ impl QueryPlanner for Planner {
             planner_of::<Lookup>(),
             planner_of::<Compare>(),
             planner_of::<Pushed>(),
+            planner_of::<Held>(),
         ];
         // Only now, so that until here each table's scan shows all that is needed of it.
         let push = |node| push_aggregates(node)?.transform_data(push_measurements);

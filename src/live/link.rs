@@ -87,16 +87,9 @@ impl Drop for CancelOnDrop {
     }
 }
 
-/// A failure of the connection, with its causes, which most drivers leave out of their own message.
+/// A failure of the connection.
 pub fn failure(error: impl std::error::Error) -> DataFusionError {
-    let (mut message, mut cause) = (error.to_string(), error.source());
-    while let Some(inner) = cause {
-        if !message.contains(&inner.to_string()) {
-            message = format!("{message}: {inner}");
-        }
-        cause = inner.source();
-    }
-    Error::outage(message)
+    Error::outage(crate::error::with_causes(&error))
 }
 
 /// Runs a blocking driver's work off the threads that run queries.

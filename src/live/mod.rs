@@ -34,7 +34,7 @@ use futures::future::BoxFuture;
 
 pub use attachment::{AttachOptions, Attachment};
 pub use link::Cleanups;
-pub use sql::{Pushable, Pushed, Write, push_aggregates};
+pub use sql::{Filling, Pushable, Pushed, Write, push_aggregates};
 pub use survey::{Depth, Remote, settle};
 pub use table::{LiveTable, OTHER_FIELDS};
 pub use values::{Cell, is_object_id};

@@ -1,5 +1,6 @@
 //! What our logical nodes and operators have in common.
 
+mod held;
 mod node;
 
 use std::future::Future;
@@ -19,6 +20,7 @@ use futures::{StreamExt, TryStreamExt};
 use tokio::sync::{Semaphore, mpsc};
 
 use crate::job::panic_error;
+pub use held::{Held, ROW_NUMBER};
 pub use node::{Compiler, Plannable, node_of, planner_of};
 
 pub fn properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {

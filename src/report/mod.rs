@@ -3,6 +3,7 @@
 mod comparison;
 mod csv;
 mod file;
+mod folder;
 mod grid;
 mod json;
 mod profile;
@@ -13,6 +14,8 @@ mod writer;
 use std::borrow::Cow;
 
 pub use file::FileWriter;
+pub(crate) use file::cannot_write;
+pub(crate) use folder::{Existing, FolderWriter};
 pub(crate) use grid::wrap;
 pub use results::summary;
 pub use terminal::Terminal;

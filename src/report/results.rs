@@ -9,11 +9,12 @@ use super::terminal::{Row, brief};
 use super::{Terminal, grouped};
 
 /// In the order in which they are summed up, with the words for one and for several.
-const STATUSES: [(&str, [&str; 2], Color); 4] = [
+const STATUSES: [(&str, [&str; 2], Color); 5] = [
     ("error", ["error", "errors"], Color::Magenta),
     ("fail", ["failed"; 2], Color::Red),
     ("warn", ["warning", "warnings"], Color::Yellow),
     ("pass", ["passed"; 2], Color::Green),
+    ("measured", ["measured"; 2], Color::Cyan),
 ];
 
 pub fn render(batch: &RecordBatch, terminal: &Terminal) -> Result<String> {

@@ -122,6 +122,13 @@ impl<W: Write + Send> Writer<W> {
         Ok(())
     }
 
+    /// Adds to a Parquet file's footer.
+    pub(crate) fn note(&mut self, key: &str, value: String) {
+        if let State::Parquet(writer) = &mut self.state {
+            writer.append_key_value_metadata(parquet::file::metadata::KeyValue::new(key.into(), value));
+        }
+    }
+
     /// The stream that is being written to.
     pub fn get_ref(&self) -> &W {
         match &self.state {

@@ -75,6 +75,7 @@ pub fn bind(check: &Check, schema: &DFSchema, binder: &dyn Bind) -> Result<Bound
             (about(key), context.reference(key, table, referenced)?)
         }
         Rule::Condition(condition) => context.condition(condition, check)?,
+        Rule::Metric(value) => (None, context.metric(value)?),
     };
     let scope = check.scope.as_ref().map(|scope| row_condition(scope, schema, binder)).transpose()?;
     Ok(Bound { columns, scope, by: context.values(&check.by)?, test })
@@ -203,6 +204,17 @@ impl Context<'_> {
             *value = strict_value(value, &bound, self.schema)?;
         }
         Ok((about, Test::Measured(Gauge::Aggregates { condition, shown, bounds: bounds.map(Box::new) })))
+    }
+
+    fn metric(&self, written: &ast::Expr) -> Result<Test> {
+        let value = self.bind(written)?;
+        self.require_aggregated(&value, &[])?;
+        if !value.get_type(self.schema)?.is_numeric() || find_aggregate_exprs([&value]).is_empty() {
+            return plan_err!("{written} is not a numeric aggregate");
+        }
+        let (shown, bounds) =
+            (vec![Shown { label: written.to_string(), value }], [(); 2].map(|()| lit(ScalarValue::Null)));
+        Ok(Test::Measured(Gauge::Aggregates { condition: lit(true), shown, bounds: Some(Box::new(bounds)) }))
     }
 
     fn require_aggregated(&self, condition: &Expr, by: &[Expr]) -> Result<()> {

@@ -19,7 +19,7 @@ pub fn judge(
     let blank = Outcome {
         suite_name: suite.name.value.clone(),
         check_name: check.declared.name.value.clone(),
-        dataset: suite.table.to_string(),
+        dataset: suite.table.iter().map(ToString::to_string).collect(),
         column_name: check.bound.as_ref().ok().and_then(|bound| bound.columns.clone()),
         ..Outcome::default()
     };
@@ -35,12 +35,15 @@ pub fn judge(
     }
     let judge = Judge { check: &check.declared, allow_empty: suite.allow_empty, table_rows };
     let outcome = |reading: Reading| {
-        let mut outcome =
-            Outcome { group_key: reading.group_key.clone(), total: Some(reading.rows), ..blank.clone() };
+        let mut outcome = Outcome {
+            group_key: reading.group_key.clone(),
+            total: Some(reading.rows as f64),
+            ..blank.clone()
+        };
         let (status, message) = match test {
             Test::Shape { problems, columns } => {
                 (outcome.metric, outcome.total) =
-                    (Some(problems.len() as f64), Some(problems.len().max(*columns) as u64));
+                    (Some(problems.len() as f64), Some(problems.len().max(*columns) as f64));
                 outcome.max_allowed = Some(0.0);
                 if problems.is_empty() {
                     (Status::Pass, None)

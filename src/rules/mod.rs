@@ -1,4 +1,4 @@
-//! Suites: from declared checks to results.
+//! Suites and probes: from declared checks to results.
 //!
 //!     plan ──► measure ──► judge ──► results
 //!
@@ -10,6 +10,7 @@ mod judge;
 mod lookup;
 mod measure;
 mod plan;
+pub mod probes;
 mod results;
 mod rows;
 mod shape;
@@ -23,7 +24,7 @@ pub use judge::judge;
 pub use lookup::Lookup;
 pub use measure::{Measure, Reading, push_measurements};
 pub use plan::SuitePlan;
-pub use results::{Status, results_batch, results_schema};
+pub use results::{Outcome, Status, results_batch, results_schema};
 pub use rows::{Wanted, rows_plan};
 
 use crate::syntax::Table;

@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::ast::{self, Ident};
 use super::check::{self, Bound, Test};
 use super::measure::{Gauge, Measure, Measurement, SAMPLED_ROWS};
 use super::{Bind, Lookup};
-use crate::error::Error;
+use crate::error::{Error, Source};
 use crate::plans::Plannable;
 use crate::semantics::needs_join;
 use crate::sources::{ERROR_COLUMN, is_error_column};
@@ -40,30 +40,39 @@ pub struct SuitePlan {
 impl SuitePlan {
     /// Never fails: each mistake is kept with the checks that it stops.
     pub fn new(suite: Arc<Suite>, table: Result<LogicalPlan>, binder: &dyn Bind) -> Self {
-        let place = |error, name: &Ident| {
-            Error::placed(&error, &suite.source, datafusion::common::Span::try_from_sqlparser_span(name.span))
+        let place = |error, source: &Arc<Source>, name: &Ident| {
+            Error::placed(&error, source, datafusion::common::Span::try_from_sqlparser_span(name.span))
         };
         let table = table
             .and_then(|table| filtered(table, &suite, binder))
-            .map_err(|error| place(error, &suite.name));
+            .map_err(|error| place(error, &suite.source, &suite.name));
         let collects_bad_rows =
             table.iter().flat_map(|table| table.schema().fields()).any(|field| is_error_column(field));
         let readable = collects_bad_rows.then(|| {
             let is_readable =
                 ast::Expr::IsNull(Box::new(ast::Expr::Identifier(Ident::with_quote('"', ERROR_COLUMN))));
-            Check::named(READABLE_ROWS, Rule::Condition(Box::new(is_readable)))
+            Check::named(Ident::new(READABLE_ROWS), Rule::Condition(Box::new(is_readable)), &suite.source)
         });
         let readable = readable.filter(|_| {
             !suite.checks.iter().any(|check| check.name.value.eq_ignore_ascii_case(READABLE_ROWS))
         });
         let prepare = |declared: Check| {
             let bound = table.as_ref().map_err(Error::clone).and_then(|table| {
-                check::bind(&declared, table.schema(), binder).map_err(|error| place(error, &declared.name))
+                check::bind(&declared, table.schema(), binder)
+                    .map_err(|error| place(error, &declared.source, &declared.name))
             });
             Prepared { declared, bound }
         };
         let checks = suite.checks.iter().cloned().chain(readable).map(prepare).collect();
         Self { suite, table, checks }
+    }
+
+    /// Has the checks read other rows, with at least the same columns; or fails them all.
+    pub fn read_from(&mut self, table: Result<LogicalPlan, Error>) {
+        if let Err(error) = &table {
+            self.checks.iter_mut().for_each(|check| check.bound = Err(error.clone()));
+        }
+        self.table = table;
     }
 
     /// The places of the checks that need to read rows.

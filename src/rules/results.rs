@@ -11,6 +11,8 @@ use crate::semantics::UTC;
 /// The verdict on a check, or the worst of several. The later is the worse.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Status {
+    /// A probe gave a value, and nothing judges it.
+    Measured,
     /// The check holds.
     #[default]
     Pass,
@@ -26,6 +28,7 @@ impl Status {
     /// As in the `status` column.
     pub fn name(self) -> &'static str {
         match self {
+            Self::Measured => "measured",
             Self::Pass => "pass",
             Self::Warn => "warn",
             Self::Fail => "fail",
@@ -36,7 +39,7 @@ impl Status {
     /// The command line's exit code: 0 if nothing failed, 1 if a check did, 2 if one could not run.
     pub fn exit_code(self) -> u8 {
         match self {
-            Self::Pass | Self::Warn => 0,
+            Self::Measured | Self::Pass | Self::Warn => 0,
             Self::Fail => 1,
             Self::Error => 2,
         }
@@ -53,7 +56,7 @@ pub struct Outcome {
     pub group_key: Option<String>,
     pub status: Status,
     pub metric: Option<f64>,
-    pub total: Option<u64>,
+    pub total: Option<f64>,
     pub unknown: Option<u64>,
     pub score: Option<f64>,
     pub min_allowed: Option<f64>,
@@ -61,8 +64,7 @@ pub struct Outcome {
     pub message: Option<String>,
 }
 
-pub fn results_batch(outcomes: &[Outcome], run_at: jiff::Timestamp) -> Result<RecordBatch> {
-    let run_id = uuid::Uuid::now_v7().to_string();
+pub fn results_batch(outcomes: &[Outcome], run_id: &str, run_at: jiff::Timestamp) -> Result<RecordBatch> {
     let text = |cell: &dyn Fn(&Outcome) -> Option<&str>| {
         Arc::new(outcomes.iter().map(cell).collect::<StringArray>()) as ArrayRef
     };
@@ -88,7 +90,7 @@ pub fn results_batch(outcomes: &[Outcome], run_at: jiff::Timestamp) -> Result<Re
         ("group_key", text(&|row| row.group_key.as_deref())),
         ("status", text(&|row| Some(row.status.name()))),
         ("metric", number(|row| row.metric)),
-        ("total", count(|row| row.total)),
+        ("total", number(|row| row.total)),
         ("unknown", count(|row| row.unknown)),
         ("score", number(|row| row.score)),
         ("min_allowed", number(|row| row.min_allowed)),
@@ -103,5 +105,5 @@ pub fn results_batch(outcomes: &[Outcome], run_at: jiff::Timestamp) -> Result<Re
 }
 
 pub fn results_schema() -> Result<SchemaRef> {
-    Ok(results_batch(&[], jiff::Timestamp::UNIX_EPOCH)?.schema())
+    Ok(results_batch(&[], "", jiff::Timestamp::UNIX_EPOCH)?.schema())
 }

@@ -3,7 +3,7 @@
 //! What can only be read from the start (a pipe, a compressed or re-encoded file) is first copied
 //! into the statement's workspace, which holds it in memory or on disk.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -14,9 +14,13 @@ use arrow::buffer::Buffer;
 use assay_udfs::counting::Block;
 use datafusion::common::{Result, exec_err};
 
+use super::cloud::Fetched;
 use crate::job::{Job, lock};
+use crate::storage::{Location, Stored};
 
 const BLOCK_BYTES: usize = 4 << 20;
+/// Enough for the footer of most Parquet files.
+const END_BYTES: u64 = 32 << 10;
 
 #[derive(Debug, Clone)]
 pub struct Content {
@@ -29,6 +33,7 @@ pub struct Content {
 enum Place {
     File { path: PathBuf, modified: Option<SystemTime> },
     Blocks(Arc<[Block]>),
+    Object(Box<Fetched>),
 }
 
 /// Standard input, kept so that several statements can read it.
@@ -46,13 +51,50 @@ impl StandardInput {
 }
 
 impl Content {
-    pub fn of_file(path: &Path, metadata: &Metadata, job: &Job) -> Result<Self> {
-        let name = path.to_string_lossy();
-        if !metadata.is_file() {
-            return Self::copied(&name, File::open(path)?, job);
+    pub fn of_file(path: &Path, job: &Job) -> Result<Self> {
+        match path.metadata()?.is_file() {
+            true => Self::at(&Location::Local(path.into())),
+            false => Self::copied(&path.to_string_lossy(), File::open(path)?, job),
         }
-        let place = Place::File { path: path.into(), modified: metadata.modified().ok() };
-        Ok(Self { name: name.into(), len: metadata.len(), place })
+    }
+
+    pub fn at(location: &Location) -> Result<Self> {
+        let (path, metadata) = match location {
+            Location::Local(path) => (path, path.metadata()?),
+            Location::Cloud(object) => return Ok(Self::of_object(object.head()?)),
+        };
+        let place = Place::File { path: path.clone(), modified: metadata.modified().ok() };
+        Ok(Self { name: path.to_string_lossy().into(), len: metadata.len(), place })
+    }
+
+    pub(super) fn of_object(file: Stored) -> Self {
+        let (name, len) = (file.object.to_string().into(), file.size);
+        Self { name, len, place: Place::Object(Box::new(Fetched { file, stretches: Vec::new() })) }
+    }
+
+    /// Asks for the ends of all objects side by side, where each would otherwise wait for the last.
+    pub(super) fn fetch_ends(contents: &mut [Self]) -> io::Result<()> {
+        let objects = contents.iter_mut().filter_map(|content| {
+            if let Place::Object(object) = &mut content.place { Some(object) } else { None }
+        });
+        let objects: Vec<_> = objects.collect();
+        if !objects.is_empty() {
+            let ends =
+                Stored::read_ends(objects.iter().map(|object| object.file.clone()).collect(), END_BYTES)?;
+            objects.into_iter().zip(ends).for_each(|(object, end)| {
+                object.stretches = vec![(object.file.size - end.len() as u64, end)]
+            });
+        }
+        Ok(())
+    }
+
+    /// A reader for these ranges above all, which from an object store are fetched together.
+    pub(super) fn open_ranges(&self, ranges: impl Iterator<Item = Range<u64>>) -> Result<Reader> {
+        let reader = self.open()?;
+        if let Handle::Object(object) = &reader.handle {
+            lock(object).fetch(ranges.map(|range| range.start..range.end.min(self.len)).collect())?;
+        }
+        Ok(reader)
     }
 
     pub fn copied(name: &str, mut input: impl Read, job: &Job) -> Result<Self> {
@@ -72,6 +114,7 @@ impl Content {
     pub fn open(&self) -> Result<Reader> {
         let handle = match &self.place {
             Place::Blocks(blocks) => Handle::Blocks(Arc::clone(blocks)),
+            Place::Object(object) => Handle::Object(Arc::new(Mutex::new(Fetched::clone(object)))),
             Place::File { path, modified } => {
                 let file = File::open(path)?;
                 let now = file.metadata()?;
@@ -89,8 +132,11 @@ impl Content {
         Ok(self.open()?.read_range(range)?)
     }
 
-    /// The content without gzip or zstd compression.
+    /// The content without gzip or zstd compression, and at hand, since text is read more than once.
     pub fn decompressed(&self, job: &Job) -> Result<Self> {
+        if let Place::Object(_) = self.place {
+            return Self::copied(&self.name, self.open()?, job)?.decompressed(job);
+        }
         match self.read(0..4)?[..] {
             [0x1F, 0x8B, ..] => {
                 Self::copied(&self.name, flate2::read::MultiGzDecoder::new(self.open()?), job)
@@ -154,6 +200,7 @@ pub struct Reader {
 enum Handle {
     File(Arc<Mutex<File>>),
     Blocks(Arc<[Block]>),
+    Object(Arc<Mutex<Fetched>>),
 }
 
 impl Reader {
@@ -176,7 +223,7 @@ impl Reader {
                 file.seek(SeekFrom::Start(range.start))?;
                 (&mut *file).take(wanted).read_to_end(&mut bytes)?
             }
-            Handle::Blocks(_) => self.at(range.start).take(wanted).read_to_end(&mut bytes)?,
+            _ => self.at(range.start).take(wanted).read_to_end(&mut bytes)?,
         };
         if bytes.len() as u64 == wanted { Ok(bytes) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
     }
@@ -192,6 +239,7 @@ impl Read for Reader {
                 file.seek(SeekFrom::Start(self.position))?;
                 file.read(&mut buffer[..wanted])?
             }
+            Handle::Object(object) => lock(object).read(self.position)?.read(&mut buffer[..wanted])?,
             Handle::Blocks(blocks) => {
                 let (block, start) =
                     (self.position as usize / BLOCK_BYTES, self.position as usize % BLOCK_BYTES);

@@ -11,8 +11,9 @@ use super::content::Content;
 use super::{Format, StandardInput, in_file};
 use crate::error::{Explained, did_you_mean};
 use crate::job::Job;
+use crate::storage::Location;
 
-const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
+pub const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 /// The ends of files that are still being written, or that only describe others.
 const NOT_DATA: [&str; 10] = [
     ".tmp",
@@ -34,10 +35,12 @@ pub struct Listed {
     pub partition: Vec<(String, Option<String>)>,
 }
 
-struct Found {
-    path: PathBuf,
+pub(super) struct Found {
+    pub path: PathBuf,
     /// The part of the path below the folder that was named, if one was.
-    below: Option<PathBuf>,
+    pub below: Option<PathBuf>,
+    /// For a file that is not on this machine.
+    pub content: Option<Content>,
 }
 
 /// The files in the order of their paths, and the format that they share.
@@ -54,16 +57,14 @@ pub fn list(
     let (mut files, mut left_out) = (Vec::new(), Vec::new());
     for path in paths {
         let before = files.len();
-        for found in find(path)? {
+        for found in find(path, job)? {
             let by_name = Format::by_extension(&found.path);
             let is_named = found.below.is_none() || Path::new(path).extension() == found.path.extension();
             if !is_named && !is_wanted(&found.path, by_name, stated) {
                 left_out.push(found.path);
                 continue;
             }
-            let content = fs::metadata(&found.path)
-                .map_err(DataFusionError::from)
-                .and_then(|metadata| Content::of_file(&found.path, &metadata, job));
+            let content = found.content.map_or_else(|| Content::of_file(&found.path, job), Ok);
             let content = content.map_err(|error| in_file(&found.path.to_string_lossy(), error))?;
             files.push((
                 stated.or(by_name),
@@ -131,15 +132,18 @@ fn settle_format(files: Vec<(Option<Format>, Listed)>, job: &Job) -> Result<(For
     Ok((first.map_or(Format::Csv, |(format, _)| format), listed))
 }
 
-fn find(typed: &str) -> Result<Vec<Found>> {
-    let path = Path::new(typed.strip_prefix("file://").unwrap_or(typed));
+fn find(typed: &str, job: &Job) -> Result<Vec<Found>> {
+    let path = &match Location::parse(typed).map_err(|error| in_file(typed, error.into()))? {
+        Location::Local(path) => path,
+        Location::Cloud(object) => {
+            return super::cloud::find(typed, &object, job)
+                .map_err(|error| in_file(&object.to_string(), error));
+        }
+    };
     // A file that exists is never a pattern, whatever is in its name.
     match fs::metadata(path) {
         Ok(metadata) if metadata.is_dir() => walk(path, path),
-        Ok(_) => Ok(vec![Found { path: path.into(), below: None }]),
-        Err(_) if path.to_string_lossy().contains("://") => {
-            plan_err!("cannot read '{typed}': only local files are supported")
-        }
+        Ok(_) => Ok(vec![Found { path: path.into(), below: None, content: None }]),
         Err(_) if is_pattern(typed) => expand(path),
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
             plan_err!("there is no file or folder '{typed}'").help(near_path(path))
@@ -148,7 +152,7 @@ fn find(typed: &str) -> Result<Vec<Found>> {
     }
 }
 
-fn is_pattern(text: &str) -> bool {
+pub(super) fn is_pattern(text: &str) -> bool {
     text.contains(['*', '?', '['])
 }
 
@@ -182,7 +186,7 @@ fn expand(pattern: &Path) -> Result<Vec<Found>> {
         if path.is_dir() {
             found.extend(walk(path, root)?);
         } else {
-            found.push(Found { below: Some(below.into()), path: path.into() });
+            found.push(Found { below: Some(below.into()), path: path.into(), content: None });
         }
     }
     found.sort_by(|a, b| a.path.cmp(&b.path));
@@ -202,13 +206,13 @@ fn walk(folder: &Path, root: &Path) -> Result<Vec<Found>> {
             refuse_table_format(entry.path())?;
         } else if entry.file_type().is_file() {
             let below = entry.path().strip_prefix(root).unwrap_or(entry.path()).into();
-            found.push(Found { path: entry.into_path(), below: Some(below) });
+            found.push(Found { path: entry.into_path(), below: Some(below), content: None });
         }
     }
     Ok(found)
 }
 
-fn is_hidden(name: &str) -> bool {
+pub fn is_hidden(name: &str) -> bool {
     let lower = name.to_lowercase();
     name.starts_with('.')
         || name.starts_with("~$")
@@ -228,9 +232,26 @@ fn refuse_table_format(folder: &Path) -> Result<()> {
         () if is_iceberg() => "an Iceberg",
         () => return Ok(()),
     };
-    plan_err!(
-        "'{}' is {format} table, which assay cannot read; its files alone would give wrong rows",
-        folder.display()
+    Err(unreadable_format(&folder.to_string_lossy(), format))
+}
+
+/// The folder and the format of the table that a file describes, if it does.
+pub(super) fn table_format_at(path: &str) -> Option<(&str, &'static str)> {
+    let before = |mark: &str| {
+        path.match_indices(mark)
+            .map(|(at, _)| &path[..at])
+            .find(|folder| folder.is_empty() || folder.ends_with('/'))
+    };
+    let iceberg = before("metadata/").filter(|_| path.ends_with(".metadata.json"));
+    before("_delta_log/")
+        .zip(Some("a Delta"))
+        .or(before(".hoodie/").zip(Some("a Hudi")))
+        .or(iceberg.zip(Some("an Iceberg")))
+}
+
+pub(super) fn unreadable_format(folder: &str, format: &str) -> DataFusionError {
+    plan_datafusion_err!(
+        "'{folder}' is {format} table, which assay cannot read; its files alone would give wrong rows"
     )
 }
 

@@ -3,6 +3,7 @@
 //! `listing` finds the files; a format opens each as a [`DataFile`] that is read in pieces;
 //! `table` joins them by column name; `scan` reads the pieces in parallel.
 
+mod cloud;
 mod content;
 mod format;
 mod ipc;
@@ -23,8 +24,9 @@ use arrow::datatypes::Fields;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use rayon::prelude::*;
 
-pub use content::StandardInput;
+pub use content::{Content, StandardInput};
 pub use format::Format;
+pub use listing::{NULL_PARTITION, is_hidden};
 pub use options::ReadOptions;
 pub use scan::FileScanExec;
 pub use table::FileTable;
@@ -33,7 +35,6 @@ pub use widen::{convert, distinct_field_names, distinct_names, places_among, usu
 
 use crate::error::Error;
 use crate::job::{Job, without_panic};
-use content::Content;
 
 /// The rows in a batch, at most.
 const BATCH_ROWS: usize = 8192;
@@ -41,16 +42,34 @@ const BATCH_ROWS: usize = 8192;
 /// Opens the files that `paths` name as one table. Text formats are read through, for their types.
 pub fn open(paths: &[String], options: &ReadOptions, stdin: &StandardInput, job: &Job) -> Result<FileTable> {
     let (format, listed) = listing::list(paths, options.format, stdin, job)?;
-    let contents: Vec<Content> = listed.iter().map(|file| file.content.clone()).collect();
+    open_listed(paths.join(", "), format, listed, options, job)
+}
+
+/// The same, for Parquet files that have been found already.
+pub fn open_parquet(name: &str, contents: Vec<Content>, job: &Job) -> Result<FileTable> {
+    let listed =
+        contents.into_iter().map(|content| listing::Listed { content, partition: Vec::new() }).collect();
+    open_listed(name.into(), Format::Parquet, listed, &ReadOptions::default(), job)
+}
+
+fn open_listed(
+    name: String,
+    format: Format,
+    listed: Vec<listing::Listed>,
+    options: &ReadOptions,
+    job: &Job,
+) -> Result<FileTable> {
+    let mut contents: Vec<Content> = listed.iter().map(|file| file.content.clone()).collect();
     let files = match format {
         Format::Parquet => {
+            Content::fetch_ends(&mut contents).map_err(|error| in_file(&name, error.into()))?;
             each_file(&contents, |content| Ok(Arc::new(parquet::ParquetFile::open(content)?) as _))?
         }
         Format::Arrow => each_file(&contents, |content| Ok(Arc::new(ipc::ArrowFile::open(content)?) as _))?,
         Format::Csv | Format::Xlsx => text::csv::open(&contents, format, options, job)?,
         Format::Json => text::json::open(&contents, options, job)?,
     };
-    FileTable::new(paths.join(", "), format, listed, files, options.origin, job)
+    FileTable::new(name, format, listed, files, options.origin, job)
 }
 
 type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;

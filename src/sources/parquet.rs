@@ -172,12 +172,15 @@ impl DataFile for ParquetFile {
     fn read(self: Arc<Self>, piece: usize, columns: &[usize]) -> Result<Batches> {
         let leaves = columns.iter().flat_map(|&column| self.leaves[column].iter().copied());
         leaves.clone().try_for_each(|leaf| self.refuse_months(piece, leaf))?;
-        let mut batches =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(self.content.open()?, self.metadata.clone())
-                .with_row_groups(vec![piece])
-                .with_projection(ProjectionMask::leaves(self.metadata.parquet_schema(), leaves))
-                .with_batch_size(BATCH_ROWS)
-                .build()?;
+        let chunks =
+            leaves.clone().map(|leaf| self.metadata.metadata().row_group(piece).column(leaf).byte_range());
+        let input =
+            self.content.open_ranges(chunks.map(|(start, length)| start..start.saturating_add(length)))?;
+        let mut batches = ParquetRecordBatchReaderBuilder::new_with_metadata(input, self.metadata.clone())
+            .with_row_groups(vec![piece])
+            .with_projection(ProjectionMask::leaves(self.metadata.parquet_schema(), leaves))
+            .with_batch_size(BATCH_ROWS)
+            .build()?;
         let (stated, mut found) = (self.rows(piece), 0);
         let wanted = Arc::new(Schema::new(
             columns.iter().map(|&column| Arc::clone(&self.fields[column])).collect::<Fields>(),

@@ -79,6 +79,11 @@ impl FileTable {
             }
         }
     }
+
+    /// If they are known without reading.
+    pub fn rows(&self) -> Option<u64> {
+        self.parts.iter().flat_map(|part| (0..part.file.pieces()).map(|piece| part.file.rows(piece))).sum()
+    }
 }
 
 /// The table's columns, as its files are added.

@@ -1,19 +1,28 @@
 //! SQL text to statements: standard SQL, and ours around it.
 
+mod macros;
+mod probe;
+mod publish;
 mod statement;
 mod suite;
 mod table;
 mod tokens;
 
 use std::collections::HashMap;
+use std::io::Read;
+use std::path::Path;
 use std::sync::Arc;
 
 use datafusion::common::{DataFusionError, Result};
+use datafusion::sql::sqlparser::ast::Ident;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer, TokenizerError};
 
-pub(crate) use statement::{Attach, Command, Copy, Run, Suites};
+pub(crate) use macros::Macro;
+pub(crate) use probe::{Indicator, Operand, Probe, ProbeJob, Strategy};
+pub(crate) use publish::{NativeText, Place, Publish, Target};
+pub(crate) use statement::{Attach, Command, Copy, Declaration, Gate, Kind, Run};
 pub(crate) use suite::{Check, Rule, Suite};
 pub(crate) use table::{Table, select_all};
 pub(crate) use tokens::{DISTINCT_OPERATORS, Variables, native_text};
@@ -50,6 +59,24 @@ impl Statement {
         statements.into_iter().map(|tokens| Self { source: Arc::clone(&source), tokens }).collect()
     }
 
+    /// The statements of a file, or for `-`, of standard input.
+    pub fn read(path: &Path) -> Result<Vec<Self>, Error> {
+        let is_piped = path == Path::new("-");
+        let name = if is_piped { "standard input".into() } else { path.to_string_lossy() };
+        let cannot_read =
+            |why: &dyn std::fmt::Display| Error::new(format!("cannot read the script '{name}': {why}"));
+        let mut bytes = Vec::new();
+        let read = if is_piped {
+            std::io::stdin().read_to_end(&mut bytes).map(|_| bytes)
+        } else {
+            std::fs::read(path)
+        };
+        match encoding_rs::UTF_8.decode(&read.map_err(|error| cannot_read(&error))?) {
+            (sql, _, false) => Ok(Self::split(&sql, Some(&name))),
+            (_, encoding, true) => Err(cannot_read(&format!("it is not {}", encoding.name()))),
+        }
+    }
+
     /// Whether the text ends with a semicolon that is outside any quote or comment.
     pub fn is_complete(sql: &str) -> bool {
         let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location();
@@ -61,15 +88,22 @@ impl Statement {
         })
     }
 
-    /// Whether this is a `RUN`.
+    /// Whether it gives the results of checks, as `RUN` and `PUBLISH` do.
     pub fn is_run(&self) -> bool {
-        self.starts_with(&["RUN"])
+        self.starts_with(&["RUN", "PUBLISH"])
+    }
+
+    /// Whether this is an `INCLUDE`.
+    pub fn is_include(&self) -> bool {
+        self.starts_with(&["INCLUDE"])
     }
 
     /// Whether it gives a table of rows, as far as its first word tells.
     pub fn has_rows(&self) -> bool {
-        !self
-            .starts_with(&["CREATE", "DROP", "SET", "COPY", "INSERT", "UPDATE", "DELETE", "ATTACH", "DETACH"])
+        !self.starts_with(&[
+            "CREATE", "DROP", "SET", "COPY", "INSERT", "UPDATE", "DELETE", "ATTACH", "DETACH", "INCLUDE",
+            "STOP",
+        ])
     }
 
     /// Checks the syntax, and does nothing else.
@@ -90,10 +124,7 @@ impl Statement {
     pub(crate) fn parse(&self, variables: &Variables) -> Result<Command> {
         let tokens = self.tokens.as_ref().map_err(|error| ParserError::TokenizerError(error.to_string()))?;
         let end = self.words().next_back().map_or(Span::empty(), |last| last.span);
-        let tokens = tokens::prepare(tokens, variables)?;
-        let mut parser = Parser::new(&GenericDialect)
-            .with_recursion_limit(2 * limits::SQL_NESTING)
-            .with_tokens_with_locations(tokens);
+        let mut parser = parser_of(tokens::prepare(tokens, variables)?);
         // The parser has no place for the end of its input.
         statement::parse(&mut parser, &self.source).at(end)
     }
@@ -107,12 +138,30 @@ impl Statement {
     }
 }
 
+fn parser_of(tokens: Vec<TokenWithSpan>) -> Parser<'static> {
+    Parser::new(&GenericDialect)
+        .with_recursion_limit(2 * limits::SQL_NESTING)
+        .with_tokens_with_locations(tokens)
+}
+
+fn refuse(message: &str, at: Span) -> ParserError {
+    ParserError::ParserError(format!("{message}{}", at.start))
+}
+
 /// Our words are not the parser's keywords, so they are matched by their spelling.
 trait Words {
     /// Takes the words, separated by spaces, if they all come next.
     fn take(&mut self, words: &str) -> bool;
 
     fn require(&mut self, words: &str) -> Result<(), ParserError>;
+
+    /// Text in single quotes. `what` is for the error.
+    fn quoted(&mut self, what: &str) -> Result<String, ParserError>;
+
+    fn number(&mut self) -> Result<f64, ParserError>;
+
+    /// A list in parentheses.
+    fn names(&mut self) -> Result<Vec<Ident>, ParserError>;
 
     fn in_parentheses<T>(
         &mut self,
@@ -132,6 +181,29 @@ impl Words for Parser<'_> {
 
     fn require(&mut self, words: &str) -> Result<(), ParserError> {
         if self.take(words) { Ok(()) } else { self.expected(words, self.peek_token()) }
+    }
+
+    fn quoted(&mut self, what: &str) -> Result<String, ParserError> {
+        match self.next_token() {
+            TokenWithSpan { token: Token::SingleQuotedString(text), .. } => Ok(text),
+            other => self.expected(&format!("{what} in single quotes"), other),
+        }
+    }
+
+    fn number(&mut self) -> Result<f64, ParserError> {
+        let (sign, next) = (if self.consume_token(&Token::Minus) { -1.0 } else { 1.0 }, self.next_token());
+        match &next.token {
+            Token::Number(digits, _)
+                if let Some(number) = digits.parse::<f64>().ok().filter(|number| number.is_finite()) =>
+            {
+                Ok(sign * number)
+            }
+            _ => self.expected("a number", next),
+        }
+    }
+
+    fn names(&mut self) -> Result<Vec<Ident>, ParserError> {
+        self.in_parentheses(|parser| parser.parse_comma_separated(Parser::parse_identifier))
     }
 
     fn in_parentheses<T>(

@@ -8,41 +8,103 @@ use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::tokens::is_word;
-use super::{Suite, Table, Words};
+use super::{Indicator, Macro, Probe, Publish, Suite, Table, Words, refuse};
 use crate::error::{Explained, Source, did_you_mean};
 use crate::live::AttachOptions;
 
-const FIRST_WORDS: [&str; 16] = [
+const FIRST_WORDS: [&str; 19] = [
     "SELECT", "FROM", "WITH", "VALUES", "CREATE", "DROP", "RUN", "EXPLAIN", "DESCRIBE", "SHOW", "COPY",
-    "SET", "INSERT", "DELETE", "ATTACH", "DETACH",
+    "SET", "INSERT", "DELETE", "ATTACH", "DETACH", "PUBLISH", "STOP", "INCLUDE",
 ];
+
+const LISTINGS: [&str; 6] = ["suites", "checks", "probes", "indicators", "macros", "connections"];
 
 pub enum Command {
     Sql(Box<ast::Statement>),
-    CreateSuite { suite: Box<Suite>, replace: bool },
-    DropSuite { name: Ident, if_exists: bool },
+    Create { declaration: Declaration, replace: bool },
+    Drop { kind: Kind, name: Ident, if_exists: bool },
     Attach(Attach),
     Detach(Ident),
     Run(Run),
     ExplainRun(Run),
+    StopUnless(Gate),
+    Publish(Box<Publish>),
     Copy(Copy),
+    Include(String),
     Describe(Box<Table>),
     ShowTables,
-    ShowSuites,
+    SetVariable(Ident, Box<Expr>),
     SetPlaceholders(Box<Expr>),
 }
 
-#[derive(Debug)]
-pub enum Suites {
-    All,
-    Named(Vec<Ident>),
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Kind {
+    Suite,
+    Probe,
+    Indicator,
+    Macro,
+}
+
+impl Kind {
+    const ALL: [Self; 4] = [Self::Suite, Self::Probe, Self::Indicator, Self::Macro];
+
+    pub fn word(self) -> &'static str {
+        ["suite", "probe", "indicator", "macro"][self as usize]
+    }
+
+    /// Takes `before`, if the word of a kind follows it.
+    fn after(before: &str, parser: &mut Parser) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| parser.take(&format!("{before} {}", kind.word())))
+    }
+}
+
+pub enum Declaration {
+    Suite(Box<Suite>),
+    Probe(Box<Probe>),
+    Indicator(Box<Indicator>),
+    Macro(Box<Macro>),
+}
+
+impl Declaration {
+    fn parse(kind: Kind, parser: &mut Parser, source: &Arc<Source>) -> Result<Self, ParserError> {
+        Ok(match kind {
+            Kind::Suite => Self::Suite(Suite::parse(parser, source)?.into()),
+            Kind::Probe => Self::Probe(Probe::parse(parser, source)?.into()),
+            Kind::Indicator => Self::Indicator(Indicator::parse(parser, source)?.into()),
+            Kind::Macro => Self::Macro(Macro::parse(parser)?.into()),
+        })
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Suite(_) => Kind::Suite,
+            Self::Probe(_) => Kind::Probe,
+            Self::Indicator(_) => Kind::Indicator,
+            Self::Macro(_) => Kind::Macro,
+        }
+    }
+
+    pub fn name(&self) -> Ident {
+        match self {
+            Self::Suite(suite) => suite.name.clone(),
+            Self::Probe(probe) => probe.name.clone(),
+            Self::Indicator(indicator) => Ident::with_span(indicator.place.1, &indicator.code),
+            Self::Macro(own) => own.name.clone(),
+        }
+    }
 }
 
 #[derive(Debug)]
 pub struct Run {
-    pub suites: Suites,
+    /// `None` for all.
+    pub names: Option<Vec<Ident>>,
     /// In place of each suite's own table.
     pub on: Option<Box<Table>>,
+}
+
+pub enum Gate {
+    Passes(Run),
+    Holds(Box<Expr>),
 }
 
 #[derive(Debug)]
@@ -80,11 +142,22 @@ pub fn parse(parser: &mut Parser, source: &Arc<Source>) -> Result<Command> {
 }
 
 fn command(parser: &mut Parser, source: &Arc<Source>) -> Result<Command, ParserError> {
-    let replace = parser.take("CREATE OR REPLACE SUITE");
-    Ok(if replace || parser.take("CREATE SUITE") {
-        Command::CreateSuite { suite: Box::new(Suite::parse(parser, source)?), replace }
-    } else if parser.take("DROP SUITE") {
-        Command::DropSuite { if_exists: parser.take("IF EXISTS"), name: parser.parse_identifier()? }
+    let replaced = Kind::after("CREATE OR REPLACE", parser);
+    Ok(if let Some(kind) = replaced.or_else(|| Kind::after("CREATE", parser)) {
+        Command::Create {
+            declaration: Declaration::parse(kind, parser, source)?,
+            replace: replaced.is_some(),
+        }
+    } else if let Some(kind) = Kind::after("DROP", parser) {
+        Command::Drop { kind, if_exists: parser.take("IF EXISTS"), name: parser.parse_identifier()? }
+    } else if parser.take("PUBLISH") {
+        Command::Publish(Publish::parse(parser)?.into())
+    } else if parser.take("STOP") {
+        Command::StopUnless(parser.require("UNLESS").and_then(|()| gate(parser))?)
+    } else if parser.take("INCLUDE") {
+        Command::Include(parser.quoted("a path")?)
+    } else if parser.take("SET VARIABLE") {
+        Command::SetVariable(parser.parse_identifier()?, assigned(parser)?)
     } else if parser.take("ATTACH") {
         Command::Attach(attach(parser)?)
     } else if parser.take("DETACH") {
@@ -106,13 +179,11 @@ fn command(parser: &mut Parser, source: &Arc<Source>) -> Result<Command, ParserE
         }))
     } else if parser.take("SHOW TABLES") {
         Command::ShowTables
-    } else if parser.take("SHOW SUITES") {
-        Command::ShowSuites
+    } else if let Some(name) = LISTINGS.into_iter().find(|name| parser.take(&format!("SHOW {name}"))) {
+        let table = Table::named(vec![Ident::new("assay"), Ident::new(name)].into(), None);
+        Command::Sql(Box::new(ast::Statement::Query(super::select_all(&table)?)))
     } else if parser.take("SET PLACEHOLDERS") {
-        if !parser.take("TO") {
-            parser.expect_token(&Token::Eq)?;
-        }
-        Command::SetPlaceholders(Box::new(parser.parse_expr()?))
+        Command::SetPlaceholders(assigned(parser)?)
     } else {
         Command::Sql(Box::new(parser.parse_statement()?))
     })
@@ -122,11 +193,10 @@ fn attach(parser: &mut Parser) -> Result<Attach, ParserError> {
     let (replace, _, url) = (parser.take("OR REPLACE"), parser.take("DATABASE"), parser.next_token());
     // What stands there may be a password, so it is not repeated.
     let Token::SingleQuotedString(url) = url.token else {
-        return Err(ParserError::ParserError(format!("expected a URL in single quotes{}", url.span.start)));
+        return Err(refuse("expected a URL in single quotes", url.span));
     };
     if !parser.take("AS") {
-        let place = parser.peek_token().span.start;
-        return Err(ParserError::ParserError(format!("expected AS and a name after the URL{place}")));
+        return Err(refuse("expected AS and a name after the URL", parser.peek_token().span));
     }
     let (name, mut options) = (parser.parse_identifier()?, AttachOptions::default());
     let option = |parser: &mut Parser| {
@@ -143,22 +213,33 @@ fn attach(parser: &mut Parser) -> Result<Attach, ParserError> {
     Ok(Attach { url, name, options, replace })
 }
 
+fn assigned(parser: &mut Parser) -> Result<Box<Expr>, ParserError> {
+    if !parser.take("TO") {
+        parser.expect_token(&Token::Eq)?;
+    }
+    parser.parse_expr().map(Box::new)
+}
+
 fn run(parser: &mut Parser) -> Result<Run, ParserError> {
-    let suites = if parser.take("ALL") {
-        Suites::All
-    } else {
-        Suites::Named(parser.parse_comma_separated(Parser::parse_identifier)?)
-    };
-    Ok(Run { suites, on: parser.take("ON").then(|| Table::parse(parser).map(Box::new)).transpose()? })
+    let names =
+        (!parser.take("ALL")).then(|| parser.parse_comma_separated(Parser::parse_identifier)).transpose()?;
+    Ok(Run { names, on: parser.take("ON").then(|| Table::parse(parser).map(Box::new)).transpose()? })
+}
+
+fn gate(parser: &mut Parser) -> Result<Gate, ParserError> {
+    let [first, second] = parser.peek_tokens();
+    let is_name = matches!(first, Token::Word(_))
+        && !["TRUE", "FALSE", "NULL"].iter().any(|word| is_word(&first, word));
+    match is_name && (matches!(second, Token::EOF | Token::Comma) || is_word(&second, "ON")) {
+        true => run(parser).map(Gate::Passes),
+        false => parser.parse_expr().map(|condition| Gate::Holds(Box::new(condition))),
+    }
 }
 
 fn copy(parser: &mut Parser) -> Result<Copy, ParserError> {
     let table = Box::new(Table::parse(parser)?);
     parser.require("TO")?;
-    let path = parser.next_token();
-    let Token::SingleQuotedString(path) = path.token else {
-        return parser.expected("a path in single quotes", path);
-    };
+    let path = parser.quoted("a path")?;
     let format = if parser.take("STORED AS") {
         Some(parser.parse_identifier()?)
     } else if parser.peek_token_ref().token == Token::LParen {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast::{DataType, Expr, Ident};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::Token;
+use datafusion::sql::sqlparser::tokenizer::{Span, Token};
 
-use super::{Table, Words};
+use super::{Table, Words, refuse};
 use crate::error::Source;
 
 const KINDS: &str = "CHECK, NOT NULL, NOT MISSING, UNIQUE, PRIMARY KEY, FOREIGN KEY or COLUMNS";
@@ -14,10 +14,13 @@ const KINDS: &str = "CHECK, NOT NULL, NOT MISSING, UNIQUE, PRIMARY KEY, FOREIGN 
 #[derive(Debug, Clone)]
 pub struct Suite {
     pub name: Ident,
-    pub table: Table,
+    /// Without one, it is there for `LIKE` and for `RUN ... ON`.
+    pub table: Option<Table>,
     pub filter: Option<Expr>,
     pub allow_empty: bool,
     pub checks: Vec<Check>,
+    /// The suites whose checks it has too.
+    pub likes: Vec<Ident>,
     /// Where it was declared, since its mistakes show only when it runs.
     pub source: Arc<Source>,
 }
@@ -30,17 +33,29 @@ pub struct Check {
     pub by: Vec<Expr>,
     pub tolerance: Option<Tolerance>,
     pub only_warns: bool,
+    pub source: Arc<Source>,
+    /// From after its name.
+    pub span: Span,
 }
 
 #[derive(Debug, Clone)]
 pub enum Rule {
-    Columns { wanted: Vec<(Ident, Option<DataType>)>, only: bool },
+    Columns {
+        wanted: Vec<(Ident, Option<DataType>)>,
+        only: bool,
+    },
     NotNull(Vec<Expr>),
     NotMissing(Vec<Expr>),
     Unique(Vec<Expr>),
     PrimaryKey(Vec<Expr>),
-    ForeignKey { key: Vec<Expr>, table: Box<Table>, referenced: Vec<Expr> },
+    ForeignKey {
+        key: Vec<Expr>,
+        table: Box<Table>,
+        referenced: Vec<Expr>,
+    },
     Condition(Box<Expr>),
+    /// An aggregate that a probe wants measured. It has no syntax of its own.
+    Metric(Box<Expr>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -54,54 +69,75 @@ pub enum Tolerance {
 }
 
 impl Suite {
+    pub fn named(name: Ident, table: Option<Table>, source: &Arc<Source>) -> Self {
+        Self {
+            name,
+            table,
+            filter: None,
+            allow_empty: false,
+            checks: Vec::new(),
+            likes: Vec::new(),
+            source: Arc::clone(source),
+        }
+    }
+
+    pub fn own_table(&self) -> datafusion::common::Result<&Table> {
+        let name = &self.name;
+        let absent = || {
+            datafusion::common::plan_datafusion_err!(
+                "the suite {name} has no table of its own; write {name} ON table"
+            )
+        };
+        self.table.as_ref().ok_or_else(absent)
+    }
+
     /// From after the word `SUITE`.
     pub(super) fn parse(parser: &mut Parser, source: &Arc<Source>) -> Result<Self, ParserError> {
         let name = parser.parse_identifier()?;
-        parser.require("ON")?;
-        let (table, mut filter, mut allow_empty) = (Table::parse(parser)?, None, false);
+        let mut suite =
+            Self::named(name, parser.take("ON").then(|| Table::parse(parser)).transpose()?, source);
         while !parser.take("CHECKS") {
-            if filter.is_none() && parser.take("WHERE") {
-                filter = Some(parser.parse_expr()?);
+            if suite.filter.is_none() && parser.take("WHERE") {
+                suite.filter = Some(parser.parse_expr()?);
             } else if parser.take("ALLOW EMPTY") {
-                allow_empty = true;
+                suite.allow_empty = true;
             } else {
-                return parser.expected("CHECKS", parser.peek_token());
+                return parser.expected(
+                    if suite.table.is_some() { "CHECKS" } else { "ON or CHECKS" },
+                    parser.peek_token(),
+                );
             }
         }
-        Ok(Self {
-            name,
-            table,
-            filter,
-            allow_empty,
-            checks: parser.in_parentheses(parse_checks)?,
-            source: Arc::clone(source),
-        })
+        parser.in_parentheses(|parser| suite.parse_checks(parser)).map(|()| suite)
     }
-}
 
-fn parse_checks(parser: &mut Parser) -> Result<Vec<Check>, ParserError> {
-    let (mut checks, mut names) = (Vec::new(), std::collections::HashSet::new());
-    loop {
-        let check = Check::parse(parser)?;
-        if !names.insert(check.name.value.to_lowercase()) {
-            return Err(refuse(&format!("there is a check `{}` already", check.name.value), &check.name));
-        }
-        checks.push(check);
-        let has_comma = parser.consume_token(&Token::Comma);
-        if parser.peek_token_ref().token == Token::RParen {
-            return Ok(checks);
-        }
-        if !has_comma {
-            return parser.expected(
-                "a comma, a closing parenthesis, WHERE, BY, TOLERATE or WARN",
-                parser.peek_token(),
-            );
+    fn parse_checks(&mut self, parser: &mut Parser) -> Result<(), ParserError> {
+        let mut names = std::collections::HashSet::new();
+        loop {
+            if parser.take("LIKE") {
+                self.likes.push(parser.parse_identifier()?);
+            } else {
+                let check = Check::parse(parser, &self.source)?;
+                if !names.insert(check.name.value.to_lowercase()) {
+                    return Err(refuse(
+                        &format!("there is a check `{}` already", check.name.value),
+                        check.name.span,
+                    ));
+                }
+                self.checks.push(check);
+            }
+            let has_comma = parser.consume_token(&Token::Comma);
+            if parser.peek_token_ref().token == Token::RParen {
+                return Ok(());
+            }
+            if !has_comma {
+                return parser.expected(
+                    "a comma, a closing parenthesis, WHERE, BY, TOLERATE or WARN",
+                    parser.peek_token(),
+                );
+            }
         }
     }
-}
-
-fn refuse(message: &str, name: &Ident) -> ParserError {
-    ParserError::ParserError(format!("{message}{}", name.span.start))
 }
 
 fn expressions(parser: &mut Parser) -> Result<Vec<Expr>, ParserError> {
@@ -109,11 +145,12 @@ fn expressions(parser: &mut Parser) -> Result<Vec<Expr>, ParserError> {
 }
 
 impl Check {
-    pub fn named(name: &str, rule: Rule) -> Self {
-        Self { name: Ident::new(name), rule, scope: None, by: Vec::new(), tolerance: None, only_warns: false }
+    pub fn named(name: Ident, rule: Rule, source: &Arc<Source>) -> Self {
+        let (source, span) = (Arc::clone(source), name.span);
+        Self { name, rule, scope: None, by: Vec::new(), tolerance: None, only_warns: false, source, span }
     }
 
-    fn parse(parser: &mut Parser) -> Result<Self, ParserError> {
+    fn parse(parser: &mut Parser, source: &Arc<Source>) -> Result<Self, ParserError> {
         let start = parser.peek_token();
         let has_no_name = parser.peek_nth_token_ref(1).token == Token::LParen
             || parser.take("NOT NULL")
@@ -123,8 +160,8 @@ impl Check {
         if has_no_name || !matches!(start.token, Token::Word(_)) {
             return parser.expected("the name of a check, as in `positive CHECK (amount > 0)`", start);
         }
-        let name = parser.parse_identifier()?;
-        let mut check = Self { name, ..Self::named("", Rule::parse(parser)?) };
+        let (name, first) = (parser.parse_identifier()?, parser.peek_token().span);
+        let mut check = Self::named(name, Rule::parse(parser)?, source);
         loop {
             if check.scope.is_none() && parser.take("WHERE") {
                 check.scope = Some(parser.parse_expr()?);
@@ -138,14 +175,15 @@ impl Check {
                 break;
             }
         }
+        check.span = first.union(&parser.token_at(parser.index() - 1).span);
         let is_about_rows = check.scope.is_some() || !check.by.is_empty() || check.tolerance.is_some();
         match check.rule {
             Rule::Columns { .. } if is_about_rows => {
-                Err(refuse("COLUMNS looks at no rows, so it takes no WHERE, BY or TOLERATE", &check.name))
+                Err(refuse("COLUMNS looks at no rows, so it takes no WHERE, BY or TOLERATE", check.name.span))
             }
             Rule::ForeignKey { key, referenced, .. } if key.len() != referenced.len() => Err(refuse(
                 &format!("the key has {} column(s) but references {}", key.len(), referenced.len()),
-                &check.name,
+                check.name.span,
             )),
             _ => Ok(check),
         }

@@ -1,9 +1,11 @@
 //! A *table*: a name, a quoted path, a table function or a subquery.
 
 use std::fmt;
+use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArguments, Ident, ObjectName, Query, SetExpr, TableFactor, TableFunctionArgs, Value,
+    Expr, FunctionArguments, Ident, ObjectName, Query, SelectItem, SetExpr, TableFactor, TableFunctionArgs,
+    Value, Visit, Visitor,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
@@ -100,6 +102,41 @@ impl Table {
 
     fn of_path(path: String, span: Span) -> Self {
         Self::named(vec![Ident::with_quote_and_span('\'', span, path)].into(), None)
+    }
+
+    /// `(SELECT value)`.
+    pub fn of_value(value: &Expr) -> Result<Self, ParserError> {
+        let mut query = Parser::new(&GenericDialect).try_with_sql("SELECT 1")?.parse_query()?;
+        if let SetExpr::Select(select) = query.body.as_mut() {
+            select.projection =
+                vec![SelectItem::ExprWithAlias { expr: value.clone(), alias: Ident::new("value") }];
+        }
+        Ok(Self::of_query(query))
+    }
+
+    /// The names and paths that it reads from. For a native query, that is its source and any collection.
+    pub fn origins(&self) -> Vec<String> {
+        struct Finder(Vec<String>);
+        impl Visitor for Finder {
+            type Break = ();
+
+            fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<()> {
+                let TableFactor::Table { name, args, .. } = factor else { return ControlFlow::Continue(()) };
+                let given = args.iter().flat_map(|given| &given.args).map(ToString::to_string);
+                let given: Vec<String> = given
+                    .take_while(|text| !text.starts_with('$'))
+                    .map(|text| text.trim_matches('\'').into())
+                    .collect();
+                self.0.push(match name.to_string().to_lowercase().as_str() {
+                    "query" | "pipeline" if args.is_some() => given.join("."),
+                    _ => Table::named(name.clone(), args.clone()).to_string(),
+                });
+                ControlFlow::Continue(())
+            }
+        }
+        let mut finder = Finder(Vec::new());
+        let _ = self.0.visit(&mut finder);
+        finder.0
     }
 
     /// The path, if the table is one in single quotes.

@@ -1,5 +1,6 @@
 //! Tests of live sources, against the servers that `tests/servers` starts. Only Salesforce is a mock.
 
+mod examples;
 mod failures;
 mod org;
 mod pushdown;
@@ -16,6 +17,21 @@ pub use org::Org;
 
 const KINDS: [&str; 6] = ["postgres", "mysql", "mongodb", "odbc", "sqlite", "salesforce"];
 
+/// The URL that `tests/servers` gave a server. `None`, and a line that says so, if it is not running.
+pub fn server(kind: &str) -> Option<String> {
+    let url = std::env::var(format!("ASSAY_{}", kind.to_uppercase())).ok();
+    if url.is_none() {
+        assert!(std::env::var_os("CI").is_none(), "{kind} is not running");
+        // Past the harness, which hides the output of a test that passes.
+        std::io::Write::write_all(
+            &mut std::io::stderr(),
+            format!("skipped: a test needs {kind}\n").as_bytes(),
+        )
+        .unwrap();
+    }
+    url
+}
+
 /// An empty database on each of some servers, which one test has to itself.
 pub struct Servers {
     pub urls: HashMap<&'static str, String>,
@@ -26,7 +42,7 @@ pub struct Servers {
 }
 
 impl Servers {
-    /// `None`, and a line that says so, if one of them is not running.
+    /// `None` if one of them is not running.
     pub fn new(kinds: &[&'static str]) -> Option<Self> {
         let (database, runtime) =
             (format!("t{}", fastrand::u64(..)), tokio::runtime::Runtime::new().unwrap());
@@ -36,11 +52,12 @@ impl Servers {
             .into_iter()
             .filter(|kind| kinds.contains(kind) || *kind == "postgres" && kinds.contains(&"odbc"))
         {
-            let url = match (kind, std::env::var(format!("ASSAY_{}", kind.to_uppercase()))) {
-                ("sqlite", _) => format!("sqlite:{}", own.folder.path().join("test.db").display()),
-                ("salesforce", _) => own.org.insert(own.runtime.block_on(Org::start())).url(),
-                ("odbc", Ok(url)) => url.replace("Database=postgres", &format!("Database={}", own.database)),
-                (_, Ok(url)) => {
+            let url = match kind {
+                "sqlite" => format!("sqlite:{}", own.folder.path().join("test.db").display()),
+                "salesforce" => own.org.insert(own.runtime.block_on(Org::start())).url(),
+                "odbc" => server(kind)?.replace("Database=postgres", &format!("Database={}", own.database)),
+                _ => {
+                    let url = server(kind)?;
                     own.urls.insert(kind, url.clone());
                     if kind != "mongodb" {
                         own.run(
@@ -53,15 +70,6 @@ impl Servers {
                         );
                     }
                     format!("{}/{}", url.rsplit_once('/').unwrap().0, own.database)
-                }
-                (_, Err(_)) => {
-                    assert!(std::env::var_os("CI").is_none(), "{kind} is not running");
-                    std::io::Write::write_all(
-                        &mut std::io::stderr(),
-                        format!("skipped: a test needs {kind}\n").as_bytes(),
-                    )
-                    .unwrap();
-                    return None;
                 }
             };
             own.urls.insert(kind, url);

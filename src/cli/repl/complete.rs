@@ -16,7 +16,7 @@ use super::highlight::{KEYWORDS, pieces};
 const PATIENCE: Duration = Duration::from_millis(1500);
 const BEFORE_TABLE: [&str; 8] = ["from", "join", "on", "references", "describe", "copy", "profile", "into"];
 const OWN_SCHEMA: &str = "datafusion.public.";
-const BEFORE_SUITE: [&str; 4] = ["run", "failed_rows", "passed_rows", "suite"];
+const BEFORE_SUITE: [&str; 6] = ["run", "publish", "unless", "failed_rows", "passed_rows", "suite"];
 
 pub struct Completions {
     engine: Engine,
@@ -121,7 +121,10 @@ impl Completions {
             previous.is_some_and(|previous| words.iter().any(|word| word.eq_ignore_ascii_case(previous)))
         };
         if follows(&BEFORE_SUITE) {
-            return (start, self.ask("SHOW SUITES", &["suite_name"]));
+            return (
+                start,
+                [self.ask("SHOW SUITES", &["suite_name"]), self.ask("SHOW PROBES", &["probe_name"])].concat(),
+            );
         }
         let tables = self.ask("SHOW TABLES", &["table_catalog", "table_schema", "table_name"]);
         let tables: Vec<String> =

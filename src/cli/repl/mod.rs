@@ -9,7 +9,7 @@ use std::io::Write;
 use std::time::Instant;
 
 use assay::report::grouped;
-use assay::{Engine, Error, Statement, manual};
+use assay::{Engine, Error, Script, Statement, Step, manual};
 use clap::ValueEnum;
 use reedline::Signal;
 use tokio::runtime::Handle;
@@ -17,7 +17,7 @@ use tokio::runtime::Handle;
 use super::arguments::{Format, table_sql};
 use super::console::{self, Console};
 use super::printer::{Printer, Stdout};
-use super::script::report_errors;
+use super::script::{report_errors, report_stop};
 
 const WELCOME: &str = "End a statement with ; and press Tab to complete. Try .help, or .profile FILE";
 
@@ -54,7 +54,7 @@ pub fn run(engine: &Engine, runtime: &Handle, console: Console, format: Format) 
         let outcome = match command(&line) {
             Some((name, _)) if matches!(name.as_str(), "quit" | "exit" | "q") => return Ok(()),
             Some((name, rest)) => repl.command(&name, rest),
-            None => repl.run(&Statement::split(&line, None)),
+            None => repl.run(Statement::split(&line, None)),
         };
         outcome.err().iter().for_each(console::report);
     }
@@ -81,12 +81,12 @@ impl Repl<'_> {
                 print(format!("Commands\n{lines}{}", manual::contents()))
             }
             ("help" | "h" | "?", topic) => print(manual::help(self.engine, topic)?),
-            ("tables", "") => self.run(&Statement::split("SHOW TABLES", None)),
+            ("tables", "") => self.run(Statement::split("SHOW TABLES", None)),
             ("profile", table) if !table.is_empty() => {
-                self.run(&Statement::split(&format!("FROM profile({})", table_sql(table, self.engine)), None))
+                self.run(Statement::split(&format!("FROM profile({})", table_sql(table, self.engine)), None))
             }
             ("read", path) if !path.is_empty() => {
-                self.run(&super::read_script(path.trim_matches('\'').as_ref())?)
+                self.run(Statement::read(path.trim_matches('\'').as_ref())?)
             }
             ("format", name) if let Ok(format) = Format::from_str(name, true) => {
                 self.format = format;
@@ -103,30 +103,37 @@ impl Repl<'_> {
         }
     }
 
-    fn run(&self, statements: &[Statement]) -> Result<(), Error> {
-        let printer = Printer::for_repl(self.format, &self.console);
-        for statement in statements {
+    fn run(&self, statements: Vec<Statement>) -> Result<(), Error> {
+        let (printer, mut script) =
+            (Printer::for_repl(self.format, &self.console), Script::new(self.engine, statements));
+        loop {
             let started = Instant::now();
             let work = async {
-                let Some(mut output) = self.engine.start(statement).await? else {
-                    return Ok(None);
+                let Some(Step { statement, output, .. }) = script.next().await? else {
+                    return Ok::<_, Error>(None);
                 };
+                let Some(mut output) = output else { return Ok(Some(None)) };
                 report_errors(&output, &printer);
-                printer.print(&mut output, statement.is_run()).await.map(Some)
+                let rows = printer.print(&mut output, statement.is_run()).await?;
+                Ok(Some((!statement.is_run()).then_some(rows)))
             };
-            let Some(rows) = self.runtime.block_on(self.console.until_interrupted(work)).transpose()? else {
-                self.console.aside("cancelled");
-                break;
+            let rows = match self.runtime.block_on(self.console.until_interrupted(work)).transpose()? {
+                Some(Some(rows)) => rows,
+                Some(None) => break,
+                None => {
+                    self.console.aside("cancelled");
+                    break;
+                }
             };
-            let rows = rows
-                .filter(|_| !statement.is_run())
-                .map(|rows| format!("{} row{}", grouped(rows as u64), if rows == 1 { "" } else { "s" }));
+            let rows =
+                rows.map(|rows| format!("{} row{}", grouped(rows as u64), if rows == 1 { "" } else { "s" }));
             let time = self.timer.then(|| format!("{:.3} s", started.elapsed().as_secs_f64()));
             let footer: Vec<String> = rows.into_iter().chain(time).collect();
             if !footer.is_empty() {
                 self.console.aside(&footer.join(" in "));
             }
         }
+        report_stop(&script, &printer);
         Ok(())
     }
 }

@@ -12,6 +12,7 @@ use crate::arguments;
 use crate::error::Explained;
 use crate::job::lock;
 use crate::live::{Cell, Native, Remote};
+use crate::syntax::NativeText;
 
 impl Binder<'_> {
     /// Does nothing to a factor that is not a table of an attached source.
@@ -49,6 +50,12 @@ impl Binder<'_> {
         let kept = self.keep_remote(&shown, key, source.native(query)).at(text.span())?;
         replace(factor, kept, None, &call.function);
         Ok(())
+    }
+
+    /// The text and the parameters of a statement that writes.
+    pub fn native_statement(&self, statement: &NativeText) -> Result<(String, Vec<Cell<'static>>)> {
+        let given = statement.params.as_ref().map(|given| params(&self.constant(&as_struct(given))?));
+        Ok((self.native_text(&statement.text)?, given.transpose()?.unwrap_or_default()))
     }
 
     /// A variable in quoted text could change what the source reads as its own language.

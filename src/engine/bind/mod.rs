@@ -1,11 +1,12 @@
 //! From parsed SQL to logical plans.
 //!
-//! Before DataFusion's planner sees a statement, three passes go over it: `repairs` rewrites what
+//! Before DataFusion's planner sees a statement, four passes go over it: `macros` expands those, `repairs` rewrites what
 //! that planner gets wrong or lacks, `tables` opens files and our table functions, and `names`
 //! matches unquoted names in any case. `context` then answers the planner's questions.
 
 mod context;
 mod live;
+mod macros;
 mod names;
 mod repairs;
 mod table_functions;
@@ -32,7 +33,9 @@ use crate::live::LiveTable;
 use crate::rules::Bind;
 use crate::sources::distinct_field_names;
 use crate::syntax::{Table, select_all};
+pub use macros::substitute;
 pub use names::spelling_among;
+pub use repairs::RECORD_DESCRIPTOR;
 pub use table_functions::TABLE_FUNCTIONS;
 
 /// Plans one statement.
@@ -102,6 +105,7 @@ impl<'a> Binder<'a> {
         }
         self.depth.set(self.depth.get() + 1);
         let planned = (|| {
+            self.expand_macros(&mut syntax)?;
             repairs::repair(&mut syntax)?;
             let mut known = self.open_tables(&mut syntax)?;
             known.add_columns(schema);

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::sql::sqlparser::ast::{
     self, BinaryOperator, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArguments, Ident, Query, SelectItem, SetExpr, Value, VisitMut, VisitorMut,
+    FunctionArguments, Ident, Query, SelectItem, SetExpr, Spanned, Value, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
@@ -18,12 +18,13 @@ use crate::syntax::DISTINCT_OPERATORS;
 
 /// A float keeps any number of this many digits. A longer literal becomes a decimal.
 const FLOAT_DIGITS: usize = 15;
+pub const RECORD_DESCRIPTOR: &str = "record_descriptor";
 
 pub fn repair(syntax: &mut impl VisitMut) -> Result<()> {
     syntax.visit(&mut Repairs).break_value().map_or(Ok(()), Err)
 }
 
-fn flow(outcome: Result<()>) -> ControlFlow<DataFusionError> {
+pub(super) fn flow(outcome: Result<()>) -> ControlFlow<DataFusionError> {
     outcome.map_or_else(ControlFlow::Break, ControlFlow::Continue)
 }
 
@@ -87,9 +88,34 @@ fn repaired(expr: &mut Expr) -> Result<Option<Expr>> {
             *digits = (fraction > 6).then_some(9);
             return Ok(None);
         }
+        Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case(RECORD_DESCRIPTOR) => {
+            record_descriptor(call)?
+        }
         Expr::Function(call) => return repaired_call(call),
         _ => return Ok(None),
     }))
+}
+
+/// `group_id:group_size:position`, with the groups numbered in the order of their keys.
+fn record_descriptor(call: &Function) -> Result<Expr> {
+    let window = match &call.over {
+        Some(ast::WindowType::WindowSpec(
+            window @ ast::WindowSpec { window_name: None, window_frame: None, .. },
+        )) if call.args.to_string() == "()" && call.filter.is_none() => window,
+        _ => {
+            return plan_err!("write {RECORD_DESCRIPTOR}() OVER (PARTITION BY columns [ORDER BY columns])")
+                .at(call.name.span());
+        }
+    };
+    let keys: Vec<String> = (0..window.partition_by.len()).map(|at| format!("_{at}")).collect();
+    let [group, size] = ["ORDER", "PARTITION"]
+        .map(|word| if keys.is_empty() { String::new() } else { format!("{word} BY {}", keys.join(", ")) });
+    let position = Expr::Function(Function { name: vec![Ident::new("row_number")].into(), ..call.clone() });
+    let values: Vec<&Expr> = window.partition_by.iter().chain([&position]).collect();
+    fill(
+        &format!("concat_ws(':', dense_rank() OVER ({group}), count(*) OVER ({size}), _{})", keys.len()),
+        &values,
+    )
 }
 
 fn long_decimal(typed: &str) -> Option<String> {

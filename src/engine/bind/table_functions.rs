@@ -186,15 +186,15 @@ impl Binder<'_> {
 
     fn suite_rows(&self, factor: &mut TableFactor, mut call: Call, wanted: Wanted) -> Result<()> {
         let suite = match &call.positional("suite")? {
-            [ast::Expr::Identifier(name)] => self.task.suite(name)?,
+            [ast::Expr::Identifier(name)] => self.task.engine.declared().suite(name)?,
             [ast::Expr::Value(name)] if let ast::Value::SingleQuotedString(text) = &name.value => {
-                self.task.suite(&Ident::with_span(name.span, text))?
+                self.task.engine.declared().suite(&Ident::with_span(name.span, text))?
             }
             [other] => return plan_err!("{} takes the name of a suite", call.function).at(other.span()),
         };
         let origin = call.options.flag("origin")?.unwrap_or(false);
         call.options.finish()?;
-        let table = if origin { self.with_origin(&suite.table)? } else { suite.table.clone() };
+        let table = if origin { self.with_origin(suite.own_table()?)? } else { suite.own_table()?.clone() };
         let plan = rows_plan(&SuitePlan::new(Arc::clone(&suite), self.table(&table), self), wanted);
         let plan = plan.map_err(|error| Error::placed(&error, &suite.source, None))?;
         let name = self

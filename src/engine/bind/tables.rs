@@ -15,6 +15,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::Binder;
 use super::names::{KnownNames, parts, spelling_among};
+use crate::engine::own_tables;
 use crate::error::{Explained, did_you_mean};
 use crate::job::lock;
 use crate::sources::{self, ReadOptions};
@@ -57,6 +58,7 @@ impl Opener<'_, '_> {
         if let Some(path) = Table::path(factor).map(|path| path.value.clone()) {
             self.binder.open_files(factor, vec![path], ReadOptions::default())?;
         }
+        self.binder.open_own(factor)?;
         self.binder.open_attached(factor)?;
         self.binder.open_function(factor)?;
         let TableFactor::Table { name, args: None, .. } = factor else {
@@ -109,6 +111,19 @@ impl Binder<'_> {
         };
         let name = self.keep(&format!("'{}'", paths.join("', '")), table);
         replace(factor, name, None, stem.as_deref().unwrap_or("files"));
+        Ok(())
+    }
+
+    /// Does nothing to a factor that is not `assay.name`.
+    fn open_own(&self, factor: &mut TableFactor) -> Result<()> {
+        if let TableFactor::Table { name, args: None, .. } = factor
+            && let [ObjectNamePart::Identifier(schema), ObjectNamePart::Identifier(table)] =
+                &name.0.clone()[..]
+            && schema.value.eq_ignore_ascii_case(own_tables::SCHEMA)
+        {
+            let kept = self.keep(&name.to_string(), self.task.own_table(&table.value)?);
+            replace(factor, kept, None, &table.value);
+        }
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, plan_err};
 use mysql_async::prelude::Queryable;
-use mysql_async::{ClientIdentity, Conn, DriverError, OptsBuilder, SslOpts};
+use mysql_async::{ClientIdentity, Conn, DriverError, OptsBuilder, Row, SslOpts, Value};
 
 use super::address::Address;
 use super::link::{Link, failure};
@@ -17,6 +17,7 @@ use super::sql::{Dialect, Driver, Query, SqlColumn, TableFacts, Transaction, ask
 use super::tls::{Mode, Tls};
 use super::{Feed, Listing, Reader, TableName, reader};
 use crate::job::lock;
+use types::Wire;
 
 /// The server's own settings could cut a result short, or give up on a reader that is busy.
 const SETTINGS: &str = "SET NAMES utf8mb4, time_zone = '+00:00', sql_select_limit = 18446744073709551615,
@@ -25,6 +26,8 @@ const SETTINGS: &str = "SET NAMES utf8mb4, time_zone = '+00:00', sql_select_limi
 const OWN_READ: &[&str] =
     &["SET sql_mode = ''", "SET SESSION TRANSACTION READ ONLY", "START TRANSACTION READ ONLY"];
 const NATIVE_READ: &[&str] = OWN_READ.split_at(1).1;
+/// The rows that are handed on together stay in the processor's cache.
+const FETCHED_BYTES: usize = 256 << 10;
 const KEEPALIVE: Duration = Duration::from_secs(30);
 
 const TABLES: &str = "SELECT table_schema, table_name, table_type FROM information_schema.tables
@@ -180,9 +183,9 @@ impl Driver for MySql {
 
     async fn start(self: Arc<Self>, query: Query) -> Result<Vec<Reader>> {
         Ok(vec![reader(move |mut feed| async move {
-            let mut connection = self.reading(&query).await?;
-            self.cancellable(connection.id(), read(&mut connection, &query, &mut feed)).await?;
-            if !query.is_native {
+            let (connection, is_native) = (self.reading(&query).await?, query.is_native);
+            let connection = self.cancellable(connection.id(), read(connection, query, &mut feed)).await?;
+            if !is_native {
                 self.release(connection).await?;
             }
             Ok(feed)
@@ -194,22 +197,35 @@ impl Driver for MySql {
     }
 }
 
-async fn read(connection: &mut Conn, query: &Query, feed: &mut Feed) -> Result<()> {
-    let params: Vec<_> = query.params.iter().map(types::value).collect();
-    let mut rows = connection.exec_iter(&query.sql, params).await.map_err(describe)?;
-    let wires: Vec<_> = rows.columns_ref().iter().map(types::Wire::of).collect();
-    while let Some(row) = rows.next().await.map_err(describe)? {
-        for (at, wire) in wires.iter().enumerate() {
-            match row.as_ref(at).and_then(|value| wire.decode(value)) {
-                Some(cell) => feed.push(at, &cell)?,
-                None => return Err(feed.unreadable(at, "is not UTF-8")),
+/// The driver's parsing of rows costs as much as all that we do with them, so the two run side by side.
+async fn read(mut connection: Conn, query: Query, feed: &mut Feed) -> Result<Conn> {
+    let (sender, mut fetched) = tokio::sync::mpsc::channel::<Vec<Row>>(2);
+    let fetching = crate::plans::spawn(async move {
+        let params: Vec<_> = query.params.iter().map(types::value).collect();
+        let (mut result, mut rows) =
+            (connection.exec_iter(&query.sql, params).await.map_err(describe)?, Vec::new());
+        let mut bytes = 0;
+        while let Some(row) = result.next().await.map_err(describe)? {
+            bytes += (0..row.len()).map(|at| if let Some(Value::Bytes(value)) = row.as_ref(at) { value.len() } else { 0 } + size_of::<Value>()).sum::<usize>();
+            rows.push(row);
+            if bytes >= FETCHED_BYTES {
+                (bytes, ()) = (0, sender.send(std::mem::take(&mut rows)).await.map_err(failure)?);
             }
         }
-        if feed.end_row()? {
-            feed.flush().await?;
+        sender.send(rows).await.map_err(failure).map(|()| connection)
+    });
+    while let Some(rows) = fetched.recv().await {
+        let wires: Vec<Wire> = rows.first().iter().flat_map(|row| row.columns_ref()).map(Wire::of).collect();
+        for row in rows {
+            for (at, wire) in wires.iter().enumerate() {
+                wire.feed(at, row.as_ref(at).unwrap_or(&Value::NULL), feed)?;
+            }
+            if feed.end_row()? {
+                feed.flush().await?;
+            }
         }
     }
-    Ok(())
+    fetching.await
 }
 
 fn describe(error: mysql_async::Error) -> DataFusionError {

@@ -1,13 +1,14 @@
 //! What each of MySQL's types is here, and its values in both directions.
 
 use arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::Result;
 use mysql_async::consts::ColumnFlags;
 use mysql_async::consts::ColumnType::*;
 use mysql_async::{Column, Value};
 
 use crate::live::sql::{Dialect, Query, SqlColumn};
 use crate::live::values::{Clock, DAY_MICROS, Day, TIMESTAMP, decimal, instant};
-use crate::live::{Cell, Trust};
+use crate::live::{Cell, Feed, Trust};
 
 const BINARY_CHARSET: u16 = 63;
 /// The server groups values by this many of their first bytes.
@@ -37,8 +38,23 @@ impl Wire {
         }
     }
 
+    #[inline(always)]
+    pub fn feed(self, position: usize, value: &Value, feed: &mut Feed) -> Result<()> {
+        // With the commonest values spelt out, each gets code of its own and no cell is ever built.
+        match (value, self) {
+            (&Value::Int(number), _) => feed.give(position, Cell::Int(number)),
+            (Value::Bytes(bytes), Self::Plain) if let Ok(text) = simdutf8::basic::from_utf8(bytes) => {
+                feed.give(position, Cell::text(text))
+            }
+            _ => match self.decode(value) {
+                Some(cell) => feed.give(position, cell),
+                None => Err(feed.unreadable(position, "is not UTF-8")),
+            },
+        }
+    }
+
     #[inline]
-    pub fn decode<'a>(self, value: &'a Value) -> Option<Cell<'a>> {
+    fn decode<'a>(self, value: &'a Value) -> Option<Cell<'a>> {
         let unsigned = |number: u64| {
             number.try_into().map_or(Cell::Decimal { units: number.into(), scale: 0 }, Cell::Int)
         };
@@ -64,7 +80,7 @@ impl Wire {
             (&Value::Date(year, month, day, hours, minutes, seconds, fraction), _) => {
                 let (day, time) =
                     (Day { year: year.into(), month, day }, micros(hours.into(), minutes, seconds, fraction));
-                match (day.since_epoch().filter(|_| year > 0), self) {
+                match (day.since_epoch(), self) {
                     (Some(days), Self::Date) => Cell::Date(days),
                     (Some(days), Self::Instant) => Cell::Instant(i64::from(days) * DAY_MICROS + time),
                     (Some(days), _) => Cell::Timestamp(i64::from(days) * DAY_MICROS + time),
@@ -82,10 +98,10 @@ pub fn column(described: &Column, query: &Query) -> SqlColumn {
     let typed = |data_type| SqlColumn::new(&name, Some(data_type), Dialect::MySql);
     let whole = |signed, unsigned| typed(if is_unsigned { unsigned } else { signed });
     let timed = |data_type| typed(data_type).keeping_digits(described.decimals().into());
-    // Zero dates, dates with a zero in them, and days such as 31 February.
+    // Zero dates, dates with a zero in them, and days such as 31 February, which arithmetic does not
+    // give back. The first test is much the quicker, and clears most.
     let is_odd = format!(
-        "{quoted} < '0001-01-01' OR month({quoted}) = 0 OR dayofmonth({quoted}) NOT BETWEEN 1 AND 28
-        AND (dayofmonth({quoted}) = 0 OR dayofmonth({quoted}) > dayofmonth(last_day(date_format({quoted}, '%Y-%m-01'))))"
+        "(dayofmonth({quoted}) BETWEEN 1 AND 28 AND month({quoted})) IS NOT TRUE AND NOT ({quoted} + INTERVAL 0 DAY <=> {quoted})"
     );
     let column = match (described.column_type(), Wire::of(described)) {
         // A parameter has no type until it has a value.

@@ -76,8 +76,21 @@ impl Wire {
 
     #[inline(always)]
     pub fn feed(&self, position: usize, bytes: Option<&[u8]>, feed: &mut Feed) -> Result<()> {
-        match bytes.map_or(Some(Cell::Null), |bytes| self.decode(bytes)) {
-            Some(cell) => feed.push(position, &cell),
+        // With the commonest types spelt out, each gets code of its own and no cell is ever built.
+        match (self, bytes) {
+            (_, None) => feed.push(position, &Cell::Null),
+            (Self::Int4, Some(bytes)) => Self::Int4.push(position, bytes, feed),
+            (Self::Int8, Some(bytes)) => Self::Int8.push(position, bytes, feed),
+            (Self::Text, Some(bytes)) => Self::Text.push(position, bytes, feed),
+            (Self::Date, Some(bytes)) => Self::Date.push(position, bytes, feed),
+            (other, Some(bytes)) => other.push(position, bytes, feed),
+        }
+    }
+
+    #[inline(always)]
+    fn push(&self, position: usize, bytes: &[u8], feed: &mut Feed) -> Result<()> {
+        match self.decode(bytes) {
+            Some(cell) => feed.give(position, cell),
             None => Err(feed.unreadable(position, "is not what its type says, or is not UTF-8")),
         }
     }

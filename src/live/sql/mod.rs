@@ -19,7 +19,7 @@ use datafusion::common::{Result, plan_err};
 pub use aggregates::{Pushable, Pushed, push_aggregates};
 pub use dialect::Dialect;
 pub use transaction::Transaction;
-pub use write::{Rows, Write};
+pub use write::{Filling, Rows, Write};
 
 use super::link::Link;
 use super::survey::read_through;

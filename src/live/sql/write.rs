@@ -18,17 +18,19 @@ type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 pub enum Write {
     /// A statement in the database's own SQL.
-    Statement(String),
+    Statement {
+        statement: String,
+        params: Vec<Cell<'static>>,
+    },
     /// The same, once for each row.
     EachRow {
         statement: String,
         schema: SchemaRef,
         batches: Batches,
     },
-    /// `columns` names the table's column for each of the rows'; without it, they go by position.
     Insert {
         table: TableName,
-        columns: Option<Vec<String>>,
+        filling: Filling,
         replaces: bool,
         schema: SchemaRef,
         batches: Batches,
@@ -38,6 +40,15 @@ pub enum Write {
         schema: SchemaRef,
         batches: Batches,
     },
+}
+
+/// Which of a table's columns the rows fill.
+pub enum Filling {
+    ByPosition,
+    Named(Vec<String>),
+    /// Those of the same names. If the table lacks any, they go by position, unless that would put
+    /// one under another's name.
+    Matching,
 }
 
 /// A batch on its way into a database.
@@ -139,14 +150,14 @@ impl Database {
         let (driver, dialect) = (|| Arc::clone(&self.driver), self.driver.dialect());
         let mut transaction = driver().begin().await?;
         let written = match write {
-            Write::Statement(sql) => {
-                transaction.execute(&dialect.one_statement(&sql, 0)?, Vec::new()).await?
+            Write::Statement { statement, params } => {
+                transaction.execute(&dialect.one_statement(&statement, params.len())?, params).await?
             }
             Write::EachRow { statement, schema, batches } => {
                 let sql = dialect.one_statement(&statement, schema.fields().len())?;
                 transaction.execute_each(&sql, self.rows(batches, Vec::new())).await?
             }
-            Write::Insert { table, columns, replaces, schema, batches } => {
+            Write::Insert { table, filling, replaces, schema, batches } => {
                 let facts = driver().describe_table(&table).await?;
                 if facts.lacks_transactions {
                     return plan_err!(
@@ -154,7 +165,7 @@ impl Database {
                         table.name
                     );
                 }
-                let targets = targets(&table, facts.columns, columns, schema.fields().len())?;
+                let targets = targets(&table, facts.columns, filling, &schema)?;
                 if replaces {
                     transaction
                         .execute(&format!("DELETE FROM {}", dialect.table(&table)), Vec::new())
@@ -249,20 +260,27 @@ impl Database {
 fn targets(
     table: &TableName,
     all: Vec<SqlColumn>,
-    names: Option<Vec<String>>,
-    width: usize,
+    filling: Filling,
+    rows: &SchemaRef,
 ) -> Result<Vec<SqlColumn>> {
     let known: Vec<String> = all.iter().map(|column| column.column.name.clone()).collect();
-    let find = |name: &String| {
+    let place = |name: &String| {
         let in_any_case = || known.iter().position(|known| known.to_lowercase() == name.to_lowercase());
-        match known.iter().position(|known| known == name).or_else(in_any_case) {
-            Some(place) => Ok(all[place].clone()),
-            None => {
-                plan_err!("`{}` has no column `{name}`", table.name).help(suggest(name, "columns", &known))
-            }
-        }
+        known.iter().position(|known| known == name).or_else(in_any_case)
     };
-    let targets: Vec<SqlColumn> = names.as_ref().unwrap_or(&known).iter().map(find).collect::<Result<_>>()?;
+    let (own, width) =
+        (Vec::from_iter(rows.fields().iter().map(|field| field.name().clone())), rows.fields().len());
+    let is_in_place = |(at, name)| place(name).is_none_or(|place| place == at);
+    let names = match filling {
+        Filling::Named(names) => names,
+        Filling::Matching if width != known.len() || !own.iter().enumerate().all(is_in_place) => own,
+        _ => known.clone(),
+    };
+    let find = |name: &String| match place(name) {
+        Some(place) => Ok(all[place].clone()),
+        None => plan_err!("`{}` has no column `{name}`", table.name).help(suggest(name, "columns", &known)),
+    };
+    let targets: Vec<SqlColumn> = names.iter().map(find).collect::<Result<_>>()?;
     if targets.len() != width {
         return plan_err!(
             "the rows have {width} column(s), but {} are to be filled in `{}`",

@@ -19,7 +19,8 @@ use super::slot::{Slot, long_units};
 pub struct Builder {
     data_type: DataType,
     values: Values,
-    nulls: NullBufferBuilder,
+    rows: usize,
+    null_rows: Vec<usize>,
 }
 
 enum Values {
@@ -54,11 +55,12 @@ impl Builder {
             }
             other => return internal_err!("no source gives {other}"),
         };
-        Ok(Self { data_type: data_type.clone(), values, nulls: NullBufferBuilder::new(0) })
+        Ok(Self { data_type: data_type.clone(), values, rows: 0, null_rows: Vec::new() })
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
-        self.nulls.len()
+        self.rows
     }
 
     /// The bytes that the value takes, roughly. `None` if the type cannot hold it, which spoils the builder.
@@ -78,7 +80,7 @@ impl Builder {
             }
             _ => self.push_other(cell)?,
         };
-        self.nulls.append_non_null();
+        self.rows += 1;
         Some(bytes)
     }
 
@@ -121,7 +123,8 @@ impl Builder {
     }
 
     pub fn push_null(&mut self) {
-        self.nulls.append_null();
+        self.null_rows.push(self.rows);
+        self.rows += 1;
         match &mut self.values {
             Values::Fixed(_, values) => values.push(0),
             Values::LongDecimal { units, .. } => units.push(i256::ZERO),
@@ -134,7 +137,10 @@ impl Builder {
 
     /// The column so far. The builder starts again.
     pub fn finish(&mut self) -> Result<ArrayRef> {
-        let (rows, nulls) = (self.len(), self.nulls.finish());
+        let rows = std::mem::take(&mut self.rows);
+        let mut nulls = NullBufferBuilder::new_with_len(rows);
+        self.null_rows.drain(..).for_each(|row| nulls.set_bit(row, false));
+        let nulls = nulls.finish();
         let buffer = match &mut self.values {
             Values::Fixed(_, values) => match self.data_type.primitive_width() {
                 None => {

@@ -50,6 +50,29 @@ impl<'a> Cell<'a> {
     }
 
     fn parse_number(text: &str) -> Option<Cell<'static>> {
+        Self::parse_short(text.as_bytes()).or_else(|| Self::parse_any(text))
+    }
+
+    /// The usual amount, in one pass.
+    #[inline]
+    fn parse_short(text: &[u8]) -> Option<Cell<'static>> {
+        let (digits, mut units, mut point) = (text.strip_prefix(b"-").unwrap_or(text), 0_i64, None);
+        for (at, &byte) in
+            digits.get(..).filter(|digits| (2..=18).contains(&digits.len()))?.iter().enumerate()
+        {
+            match byte {
+                b'0'..=b'9' => units = units * 10 + i64::from(byte - b'0'),
+                b'.' if point.is_none() => point = Some(digits.len() - at - 1),
+                _ => return None,
+            }
+        }
+        Some(Cell::Decimal {
+            units: if digits.len() < text.len() { -units } else { units }.into(),
+            scale: point.unwrap_or(0) as u8,
+        })
+    }
+
+    fn parse_any(text: &str) -> Option<Cell<'static>> {
         let (digits, exponent) = match text.bytes().position(|byte| matches!(byte, b'e' | b'E')) {
             Some(at) => (&text[..at], text[at + 1..].parse::<i32>().ok()?.into()),
             None => (text, 0_i64),

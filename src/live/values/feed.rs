@@ -1,5 +1,6 @@
 //! Where a driver puts its rows: into batches for a scan, or into the findings of a survey.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -81,7 +82,27 @@ impl Feed {
     /// The value at a position in the row.
     #[inline(always)]
     pub fn push(&mut self, position: usize, cell: &Cell) -> Result<()> {
-        self.order.get(position).copied().map_or(Ok(()), |column| self.push_to(column, cell))
+        match self.order.get(position) {
+            Some(&column) => self.push_to(column, cell),
+            None => Ok(()),
+        }
+    }
+
+    /// The same, and spares a cell that owns nothing the call that would drop it.
+    #[inline(always)]
+    pub fn give(&mut self, position: usize, cell: Cell) -> Result<()> {
+        let pushed = self.push(position, &cell);
+        if matches!(
+            cell,
+            Cell::Int(_)
+                | Cell::Float(_)
+                | Cell::Decimal { .. }
+                | Cell::Date(_)
+                | Cell::Text(Cow::Borrowed(_))
+        ) {
+            std::mem::forget(cell);
+        }
+        pushed
     }
 
     pub fn push_named(&mut self, name: &str, cell: &Cell) -> Result<()> {
@@ -115,10 +136,7 @@ impl Feed {
                 }
                 Ok(())
             }
-            Target::Survey(evidence, spool) => {
-                evidence[column].observe(cell);
-                spool.as_mut().map_or(Ok(()), |spool| spool.add(Some((column, cell))))
-            }
+            Target::Survey(evidence, spool) => survey(&mut evidence[column], spool, column, cell),
         }
     }
 
@@ -181,6 +199,13 @@ impl Feed {
             Target::Batches(_) => Findings { columns: Vec::new(), spool: None },
         }
     }
+}
+
+/// Out of line, so that the path to a builder stays short.
+#[inline(never)]
+fn survey(evidence: &mut Evidence, spool: &mut Option<Spool>, column: usize, cell: &Cell) -> Result<()> {
+    evidence.observe(cell);
+    spool.as_mut().map_or(Ok(()), |spool| spool.add(Some((column, cell))))
 }
 
 impl Batches {

@@ -27,6 +27,7 @@ impl Day {
     }
 
     /// `None` for a day that the calendar lacks, such as 0000-00-00.
+    #[inline]
     pub fn since_epoch(&self) -> Option<i32> {
         let day = Date::new(self.year.try_into().ok()?, self.month as i8, self.day as i8).ok()?;
         Some((day.duration_since(Self::EPOCH).as_secs() / 86_400) as i32)

@@ -1,0 +1,72 @@
+//! Keeps Social Security and card numbers, and secrets, out of what is stored.
+
+use std::borrow::Cow;
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::{ArrayRef, AsArray, Float64Array, RecordBatch, StringArray};
+use arrow::datatypes::{DataType, Float64Type};
+use assay_udfs::semantic::SemanticType;
+use datafusion::common::Result;
+use regex::{Captures, Regex};
+
+use crate::secrets::redacted;
+
+/// The digits that stay, so that people can tell numbers apart.
+const SHOWN_DIGITS: usize = 4;
+
+/// Groups of digits with single spaces or hyphens between them.
+static DIGITS: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new("[0-9](?:[ -]?[0-9]){8,}").ok());
+
+fn is(kind: &str, text: &str) -> bool {
+    SemanticType::named(kind).is_ok_and(|kind| kind.conforms(text))
+}
+
+/// A number may stand among others, as in `2024 4111 1111 1111 1111`.
+fn masked_text(text: &str) -> Cow<'_, str> {
+    let mask = |found: &Captures| {
+        let (digits, mut masked) = (&found[0], found[0].as_bytes().to_vec());
+        let marks: Vec<usize> =
+            digits.match_indices([' ', '-']).map(|(at, _)| at).chain([digits.len()]).collect();
+        for (first, start) in [0].into_iter().chain(marks.iter().map(|mark| mark + 1)).enumerate() {
+            let is_sensitive =
+                |end: &&usize| is("ssn", &digits[start..**end]) || is("credit_card", &digits[start..**end]);
+            for &end in marks.iter().skip(first).take(19).filter(is_sensitive) {
+                masked[start..end - SHOWN_DIGITS]
+                    .iter_mut()
+                    .filter(|byte| byte.is_ascii_digit())
+                    .for_each(|byte| *byte = b'*');
+            }
+        }
+        String::from_utf8_lossy(&masked).into_owned()
+    };
+    DIGITS.as_ref().map_or(text.into(), |digits| digits.replace_all(text, mask))
+}
+
+/// A figure that is a card number becomes NULL. One of nine digits stays, since most such are counts or sums.
+pub fn masked(results: &RecordBatch) -> Result<RecordBatch> {
+    let column = |(field, column): (&arrow::datatypes::FieldRef, &ArrayRef)| -> ArrayRef {
+        match column.data_type() {
+            DataType::Utf8 if field.name() != "run_id" => {
+                let texts = column.as_string::<i32>().iter();
+                Arc::new(
+                    texts
+                        .map(|text| Some(masked_text(&redacted(text?)).into_owned()))
+                        .collect::<StringArray>(),
+                )
+            }
+            DataType::Float64 => {
+                let is_card = |figure: &f64| *figure >= 1e11 && is("credit_card", &figure.to_string());
+                let figures = column.as_primitive::<Float64Type>().iter();
+                Arc::new(
+                    figures.map(|figure| figure.filter(|figure| !is_card(figure))).collect::<Float64Array>(),
+                )
+            }
+            _ => Arc::clone(column),
+        }
+    };
+    let schema = results.schema();
+    Ok(RecordBatch::try_new(
+        Arc::clone(&schema),
+        schema.fields().iter().zip(results.columns()).map(column).collect(),
+    )?)
+}

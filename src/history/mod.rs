@@ -1,0 +1,86 @@
+//! The store: the results of every run, as plain Parquet. `docs/store.md` has its format.
+//!
+//! It takes no locks. A file is only ever made whole under a new name, or deleted once it is merged.
+
+mod mask;
+mod merge;
+
+use std::io;
+
+use arrow::array::RecordBatch;
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err};
+use serde::Deserialize;
+
+use crate::error::Error;
+use crate::job::Job;
+use crate::report::{FileFormat, Writer};
+use crate::sources::Content;
+use crate::storage::{Location, unless_absent};
+use merge::Listing;
+
+const FORMAT: u32 = 1;
+const FORMAT_FILE: &str = "format.json";
+const RESULTS: &str = "results";
+/// A reading starts again if files are merged while it lists them.
+const MOST_TRIES: usize = 20;
+
+#[derive(Debug, Clone)]
+pub struct Store(Location);
+
+impl Store {
+    pub fn new(location: &str) -> Result<Self> {
+        Location::parse(location)
+            .map(Self)
+            .map_err(|error| exec_datafusion_err!("cannot use the store '{location}': {error}"))
+    }
+
+    pub fn record(&self, run_id: &str, results: &RecordBatch) -> Result<()> {
+        let record = || {
+            if !self.check_format()? {
+                self.0.join(FORMAT_FILE).create(format!("{{\"format\": {FORMAT}}}\n").into())?;
+            }
+            let mut writer = Writer::new(Vec::new(), FileFormat::Parquet, &results.schema(), false)?;
+            writer.write(&mask::masked(results)?)?;
+            Ok(self.0.join(RESULTS).join(&merge::run_name(run_id)).create(writer.finish()?)?)
+        };
+        record().map_err(|error| self.blame("record the results in", error))?;
+        // The run is safe. If this fails, a later one does it.
+        let _ = Listing::new(&self.0.join(RESULTS)).and_then(Listing::tidy);
+        Ok(())
+    }
+
+    /// Files that together have every run once, the oldest first.
+    pub fn results(&self, job: &Job) -> Result<Vec<Content>> {
+        let read = || {
+            self.check_format()?;
+            for _ in 0..MOST_TRIES {
+                match Listing::new(&self.0.join(RESULTS)).and_then(|listing| listing.contents(job)) {
+                    Ok(Some(contents)) => return Ok(contents),
+                    Err(DataFusionError::IoError(error)) if error.kind() == io::ErrorKind::NotFound => {}
+                    Ok(None) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+            exec_err!("its files keep changing")
+        };
+        read().map_err(|error| self.blame("read", error))
+    }
+
+    /// False if there is no store yet.
+    fn check_format(&self) -> Result<bool> {
+        #[derive(Deserialize)]
+        struct Stated {
+            format: u32,
+        }
+        match unless_absent(self.0.join(FORMAT_FILE).read())?.map(|bytes| serde_json::from_slice(&bytes)) {
+            None => Ok(false),
+            Some(Ok(Stated { format: FORMAT })) => Ok(true),
+            Some(Ok(Stated { format })) => exec_err!("it has format {format}, which needs a newer assay"),
+            Some(Err(error)) => exec_err!("its {FORMAT_FILE} is damaged: {error}"),
+        }
+    }
+
+    fn blame(&self, doing: &str, error: DataFusionError) -> DataFusionError {
+        exec_datafusion_err!("cannot {doing} the store '{}': {}", self.0, Error::from(error))
+    }
+}
