@@ -4,7 +4,7 @@ SET VARIABLE share_false = 0.01;
 SET VARIABLE false_rows = 0;
 
 CREATE TABLE batch AS
-  SELECT random() >= ${share_false} AND row_number() OVER (ORDER BY random()) > ${false_rows} AS value FROM range(100);
+  SELECT random() >= ${share_false} AND row_number() OVER (ORDER BY random(), value) > ${false_rows} AS value FROM range(100);
 
 CREATE SUITE all_true ON batch CHECKS (is_true CHECK (value));
 STOP UNLESS all_true;

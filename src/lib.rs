@@ -10,6 +10,7 @@
 
 mod arguments;
 mod compare;
+mod drift;
 mod engine;
 mod error;
 mod history;
@@ -17,6 +18,8 @@ mod job;
 mod limits;
 mod live;
 pub mod manual;
+mod mask;
+mod nested;
 mod plans;
 mod profile;
 pub mod report;

@@ -18,3 +18,5 @@ pub const GROUPS: usize = 10_000_000;
 pub const DOCUMENT_FIELDS: usize = 1_000;
 /// The SQL that the macros in one statement grow to.
 pub const MACRO_BYTES: usize = 4 << 20;
+/// The versions that `VERSIONED BY` may divide one table or file into.
+pub const VERSIONS: usize = 20_000;

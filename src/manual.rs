@@ -9,7 +9,7 @@ use crate::report::wrap;
 const HELP_WIDTH: usize = 96;
 
 /// Each statement and table function: the words that find it, its syntax, and what it does.
-const TOPICS: [(&[&str], &str, &str); 25] = [
+const TOPICS: [(&[&str], &str, &str); 28] = [
     (
         &["select", "from", "with"],
         "SELECT ... FROM table [WHERE ...] [GROUP BY ...] [ORDER BY ...] [LIMIT n]",
@@ -40,8 +40,8 @@ const TOPICS: [(&[&str], &str, &str); 25] = [
     ),
     (
         &["run"],
-        "RUN suite_or_probe, ... [ON table]\nRUN ALL",
-        "Runs suites and probes, gives one row for each check, failures first, and adds those to assay.results.",
+        "RUN name, ... [ON table]\nRUN ALL",
+        "Runs suites, probes and monitors, gives one row for each check, failures first, and adds those to assay.results.",
     ),
     (
         &["create probe", "probe"],
@@ -58,17 +58,38 @@ const TOPICS: [(&[&str], &str, &str); 25] = [
         "Scores the probe with that code from 0 to 100, and judges the score.",
     ),
     (
+        &["create monitor", "monitor", "versioned by", "metrics"],
+        "CREATE [OR REPLACE] MONITOR name ON table | LAKE 'root' [INCLUDE ('pattern', ...)] [EXCLUDE ('pattern', ...)]\n  \
+         [VERSIONED BY expression] [CONSISTENT WITH table] [EVERY 'interval']\n  \
+         [METRICS (metric[(column)] | name AS aggregate  [MIN n] [MAX n] [DRIFT percent] | OFF, ...)]",
+        "Declares a monitor, which learns what is normal for a dataset, and judges each new version by that.",
+    ),
+    (
+        &["accept"],
+        "ACCEPT monitor [ON 'pattern', ...]",
+        "Makes the latest version that was judged the new normal. In a lake, patterns choose the datasets.",
+    ),
+    (
+        &["drift"],
+        "drift(before, after)",
+        "For each column, how far two tables' values lie apart: PSI, Jensen-Shannon, Kolmogorov-Smirnov and Wasserstein.",
+    ),
+    (
         &["stop", "stop unless"],
-        "STOP UNLESS suite_or_probe, ... [ON table]\nSTOP UNLESS (condition)",
+        "STOP UNLESS name, ... [ON table]\nSTOP UNLESS (condition)",
         "Ends the script quietly on a failure, or on false or NULL.",
     ),
     (
         &["publish", "quarantine"],
         "PUBLISH suite [ON table] TO target [OVERWRITE | APPEND] [QUARANTINE target [OVERWRITE | APPEND]]\n\n\
          target: 'file' | 'folder/' [PARTITION BY (columns)] | source.table",
-        "Reads the rows once, checks them, and writes them unless a check fails. Failing rows go to the quarantine.",
+        "Checks the rows, and writes just those unless a check fails. Failing rows go to the quarantine.",
     ),
-    (&["set variable", "variable"], "SET VARIABLE name = expression", "Gives ${name} a value, unless --var does."),
+    (
+        &["set variable", "variable"],
+        "SET VARIABLE name = expression",
+        "Gives ${name} a value, unless --var does.",
+    ),
     (&["include"], "INCLUDE 'file.sql'", "Runs another script in place."),
     (
         &["create macro", "macro"],
@@ -101,13 +122,21 @@ const TOPICS: [(&[&str], &str, &str); 25] = [
         "The result of a query in the source's own language, which may only read. Each ? takes one of the params.",
     ),
     (&["describe"], "DESCRIBE table", "Lists the columns and their types."),
-    (&["show"], "SHOW TABLES | SUITES | CHECKS | PROBES | INDICATORS | MACROS | CONNECTIONS", "Lists what has been declared."),
+    (
+        &["show"],
+        "SHOW TABLES | SUITES | CHECKS | PROBES | INDICATORS | MONITORS | MACROS | CONNECTIONS",
+        "Lists what has been declared.",
+    ),
     (
         &["create view", "create table", "view", "table", "insert"],
         "CREATE [OR REPLACE] VIEW name AS query\nCREATE [OR REPLACE] TABLE name AS query\nINSERT INTO name query",
         "A view reads its files again for each use. A table holds its rows in memory until assay ends.",
     ),
-    (&["drop"], "DROP SUITE | PROBE | INDICATOR | MACRO | VIEW | TABLE [IF EXISTS] name", "Forgets a declaration."),
+    (
+        &["drop"],
+        "DROP SUITE | PROBE | INDICATOR | MONITOR | MACRO | VIEW | TABLE [IF EXISTS] name",
+        "Forgets a declaration.",
+    ),
     (
         &["set", "placeholders"],
         "SET placeholders = ['NA', '?']",
@@ -202,6 +231,7 @@ pub fn contents() -> String {
         list("Statements", statements.collect()),
         list("Table functions", TABLE_FUNCTIONS.to_vec()),
         list("Metrics", assay_udfs::aggregate_docs().map(|doc| doc.name).collect()),
+        list("Over a series", vec![assay_udfs::series::DOC.name]),
         list("Tests", assay_udfs::scalar_docs().map(|doc| doc.name).collect()),
     ]
     .concat()

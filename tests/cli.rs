@@ -120,7 +120,7 @@ fn output_takes_the_last_result_or_every_run() {
     assert_eq!(shell.assay(&["-o", "last.csv", "-c", "SELECT 1; CREATE TABLE t AS FROM nope"]).code, 2);
     assert_eq!(
         (shell.read("last.csv").as_str(), shell.files()),
-        ("runs,rows\n2,4.0\n", vec!["last.csv".into(), "out".into()])
+        ("runs,rows\n2,4.0\n", vec![".assay".into(), "last.csv".into(), "out".into()])
     );
 }
 

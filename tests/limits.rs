@@ -126,5 +126,5 @@ fn profiles_and_keys_stay_exact_past_the_memory_limit() {
         session.lines("SELECT distinct_count, unique_count, median FROM profile(t)"),
         ["400000|200000|149999.5", "500000|400000|NULL"]
     );
-    assert!(session.lines("RUN s")[0].contains("|fail|200000.0|600000|"));
+    assert!(session.lines("RUN s")[0].contains("|fail|200000.0|600000.0|"));
 }

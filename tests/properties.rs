@@ -139,7 +139,7 @@ fn counts_and_failed_rows_agree_with_plain_code_on_any_threads_and_files() {
         for (at, (rule, verdict)) in checks.iter().enumerate() {
             let (failed, unknown) = (count(verdict, Some(false)), count(verdict, None));
             assert!(
-                results[at].contains(&format!("|fail|{failed}.0|24000|{unknown}|")),
+                results[at].contains(&format!("|fail|{failed}.0|24000.0|{unknown}|")),
                 "{rule}: {failed} and {unknown}, not {}",
                 results[at]
             );

@@ -69,6 +69,50 @@ pub enum Command {
     },
     /// Find the rows that differ between two tables; exits 1 if any do
     Compare(Compare),
+    /// Find every dataset under a lake's root, learn what is normal, and report what is not
+    Monitor(Monitor),
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Monitor {
+    /// A folder, or a URL such as s3://bucket/lake/
+    pub path: String,
+
+    /// Only the datasets that match, such as 'sales/*'; can be given more than once
+    #[arg(long, value_name = "PATTERN")]
+    pub include: Vec<String>,
+
+    /// Leave out the datasets that match; can be given more than once
+    #[arg(long, value_name = "PATTERN")]
+    pub exclude: Vec<String>,
+
+    /// What divides the rows into versions [default: the dates in the paths, or else each run is one]
+    #[arg(long, value_name = "EXPRESSION")]
+    pub versioned_by: Option<String>,
+
+    /// Take the versions that were last judged as the new normal, and judge nothing
+    #[arg(long)]
+    pub accept: bool,
+}
+
+impl Monitor {
+    pub fn sql(&self) -> String {
+        let list = |word: &str, patterns: &[String]| match patterns {
+            [] => String::new(),
+            _ => format!(
+                " {word} ({})",
+                Vec::from_iter(patterns.iter().map(|pattern| quoted(pattern))).join(", ")
+            ),
+        };
+        format!(
+            "CREATE OR REPLACE MONITOR lake ON LAKE {}{}{}{};\n{} lake",
+            quoted(&self.path),
+            list("INCLUDE", &self.include),
+            list("EXCLUDE", &self.exclude),
+            self.versioned_by.as_ref().map_or(String::new(), |version| format!(" VERSIONED BY {version}")),
+            if self.accept { "ACCEPT" } else { "RUN" },
+        )
+    }
 }
 
 #[derive(Debug, clap::Args)]

@@ -66,6 +66,11 @@ fn run(arguments: Arguments) -> Result<u8, Error> {
                         );
                         script::run(&engine, Statement::split(&sql, None), printer, path).await?.status
                     }
+                    Some(Command::Monitor(monitor)) => {
+                        script::run(&engine, Statement::split(&monitor.sql(), None), printer, path)
+                            .await?
+                            .status
+                    }
                     _ => before.status,
                 };
                 Ok(before.status.max(status))
@@ -91,7 +96,7 @@ fn statements(arguments: &Arguments) -> Result<Option<Vec<Statement>>, Error> {
                 statements.extend(Statement::read(file)?);
             }
         }
-        Some(Command::Profile { .. } | Command::Compare(_)) => {}
+        Some(_) => {}
         None if !arguments.sql.is_empty() => {}
         None if std::io::stdin().is_terminal() => return Ok(None),
         None => statements = Statement::read(Path::new("-"))?,

@@ -34,6 +34,7 @@ impl Task {
             Command::StopUnless(gate) => {
                 return Ok(self.gate(gate).await?.map_or(Done::Output(None), Done::Stop));
             }
+            Command::Accept(accept) => self.accept(accept).await.map(|()| None)?,
             Command::Attach(attach) => self.attach(attach).await.map(|()| None)?,
             Command::Detach(name) => self.detach(&name).map(|()| None)?,
             Command::Create { declaration, replace } => self.create(declaration, replace).map(|()| None)?,

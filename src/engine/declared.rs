@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 
 use crate::error::{Explained, suggest};
 use crate::live::Attachment;
-use crate::syntax::{Check, Declaration, Indicator, Kind, Macro, Probe, Suite, Variables};
+use crate::syntax::{Check, Declaration, Indicator, Kind, Macro, Monitor, Probe, Suite, Variables};
 
 /// Things by their names in lower case, in the order declared.
 type Named<T> = IndexMap<String, Arc<T>>;
@@ -23,6 +23,7 @@ pub(super) struct Declared {
     pub probes: Named<Probe>,
     pub indicators: Named<Indicator>,
     pub macros: Named<Macro>,
+    pub monitors: Named<Monitor>,
     pub attached: Named<Attachment>,
     /// By their full names. A view is planned again for each use, to see its files as they are then.
     pub views: IndexMap<String, ast::Statement>,
@@ -34,7 +35,11 @@ pub(super) struct Declared {
 pub(super) enum Runnable {
     Suite(Arc<Suite>),
     Probe(Arc<Probe>),
+    Monitor(Arc<Monitor>),
 }
+
+/// These are all run by their names, so no two may share one.
+const RUNNABLE: [Kind; 3] = [Kind::Suite, Kind::Probe, Kind::Monitor];
 
 impl Declared {
     pub fn variables(&self) -> Variables {
@@ -44,9 +49,7 @@ impl Declared {
     pub fn create(&mut self, declaration: Declaration, replace: bool) -> Result<()> {
         let (kind, name) = (declaration.kind(), declaration.name());
         let key = name.value.to_lowercase();
-        // Suites and probes are both run by their names.
-        let rivals: &[Kind] =
-            if matches!(kind, Kind::Suite | Kind::Probe) { &[Kind::Suite, Kind::Probe] } else { &[kind] };
+        let rivals: &[Kind] = if RUNNABLE.contains(&kind) { &RUNNABLE } else { &[kind] };
         if let Some(rival) =
             rivals.iter().find(|&&rival| !(replace && rival == kind) && self.names(rival).contains(&&key))
         {
@@ -60,6 +63,7 @@ impl Declared {
             Declaration::Suite(suite) => drop(self.suites.insert(key, suite.into())),
             Declaration::Probe(probe) => drop(self.probes.insert(key, probe.into())),
             Declaration::Indicator(indicator) => drop(self.indicators.insert(key, indicator.into())),
+            Declaration::Monitor(monitor) => drop(self.monitors.insert(key, monitor.into())),
             Declaration::Macro(new) => {
                 self.refuse_cycle(&new, &mut vec![key.clone()], &mut Default::default()).at(name.span)?;
                 self.macros.insert(key, new.into());
@@ -74,6 +78,7 @@ impl Declared {
             Kind::Suite => self.suites.shift_remove(&key).is_some(),
             Kind::Probe => self.probes.shift_remove(&key).is_some(),
             Kind::Indicator => self.indicators.shift_remove(&key).is_some(),
+            Kind::Monitor => self.monitors.shift_remove(&key).is_some(),
             Kind::Macro => self.macros.shift_remove(&key).is_some(),
         };
         if was_there || if_exists { Ok(()) } else { Err(self.absent(&[kind], name)) }
@@ -90,14 +95,21 @@ impl Declared {
         Ok(Arc::new(Suite { checks, likes: Vec::new(), ..Suite::clone(suite) }))
     }
 
+    pub fn monitor(&self, name: &Ident) -> Result<Arc<Monitor>> {
+        self.monitors
+            .get(&name.value.to_lowercase())
+            .cloned()
+            .ok_or_else(|| self.absent(&[Kind::Monitor], name))
+    }
+
     pub fn runnable(&self, name: &Ident) -> Result<Runnable> {
-        match (
-            self.probes.get(&name.value.to_lowercase()),
-            self.suites.contains_key(&name.value.to_lowercase()),
-        ) {
+        let key = name.value.to_lowercase();
+        let in_use = |kind: &Kind| *kind == Kind::Suite || !self.names(*kind).is_empty();
+        match (self.probes.get(&key), self.monitors.get(&key)) {
             (Some(probe), _) => Ok(Runnable::Probe(Arc::clone(probe))),
-            (None, false) if !self.probes.is_empty() => Err(self.absent(&[Kind::Suite, Kind::Probe], name)),
-            (None, _) => self.suite(name).map(Runnable::Suite),
+            (_, Some(monitor)) => Ok(Runnable::Monitor(Arc::clone(monitor))),
+            _ if self.suites.contains_key(&key) => self.suite(name).map(Runnable::Suite),
+            _ => Err(self.absent(&RUNNABLE.into_iter().filter(in_use).collect::<Vec<_>>(), name)),
         }
     }
 
@@ -174,6 +186,7 @@ impl Declared {
             Kind::Suite => self.suites.keys().collect(),
             Kind::Probe => self.probes.keys().collect(),
             Kind::Indicator => self.indicators.keys().collect(),
+            Kind::Monitor => self.monitors.keys().collect(),
             Kind::Macro => self.macros.keys().collect(),
         }
     }

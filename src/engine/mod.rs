@@ -4,6 +4,7 @@ mod attached;
 mod bind;
 mod commands;
 mod declared;
+mod monitors;
 mod options;
 mod output;
 mod own_tables;
@@ -53,6 +54,8 @@ struct Shared {
     progress: Arc<Progress>,
     stdin: StandardInput,
     store: Option<Store>,
+    /// Where monitors keep their past: the store, or else memory.
+    memory: Store,
     cleanups: Cleanups,
     declared: Mutex<Declared>,
 }
@@ -80,6 +83,7 @@ impl Engine {
     pub fn new(options: Options) -> Result<Self, Error> {
         let (threads, memory_limit) = (options.threads(), options.memory_limit()?);
         let pool = ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES).build();
+        let store = options.store.as_deref().map(Store::new).transpose()?;
         Ok(Self(Arc::new(Shared {
             context: session::new(threads, memory_limit)?,
             threads: Arc::new(
@@ -88,7 +92,8 @@ impl Engine {
             memory_limit,
             progress: Arc::default(),
             stdin: StandardInput::default(),
-            store: options.store.as_deref().map(Store::new).transpose()?,
+            memory: store.clone().unwrap_or_else(Store::in_memory),
+            store,
             cleanups: Cleanups::default(),
             declared: Mutex::default(),
         })))

@@ -15,8 +15,8 @@ use crate::sources;
 use crate::syntax::{Check, Suite};
 
 pub const SCHEMA: &str = "assay";
-pub const TABLES: [&str; 7] =
-    ["results", "suites", "checks", "probes", "indicators", "macros", "connections"];
+pub const TABLES: [&str; 8] =
+    ["results", "suites", "checks", "probes", "indicators", "monitors", "macros", "connections"];
 
 impl Task {
     /// Blocks, to read the store.
@@ -93,6 +93,15 @@ fn listing(declared: &Declared, name: &str) -> Result<RecordBatch> {
                         .collect::<Float64Array>(),
                 ),
             ),
+        ],
+        "monitors" => vec![
+            ("monitor_name", texts(declared.monitors.values(), |monitor| monitor.name.value.clone())),
+            ("dataset", texts(declared.monitors.values(), |monitor| monitor.watched.to_string())),
+            (
+                "versioned_by",
+                texts(declared.monitors.values(), |monitor| Some(monitor.versioned_by.as_ref()?.to_string())),
+            ),
+            ("every", texts(declared.monitors.values(), |monitor| Some(format!("{:#}", monitor.every?)))),
         ],
         "macros" => vec![
             ("macro_name", texts(declared.macros.values(), |own| own.name.value.clone())),

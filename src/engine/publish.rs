@@ -1,4 +1,4 @@
-//! `PUBLISH`: reads a suite's rows once, checks them, and writes just those.
+//! `PUBLISH`: checks a suite's rows, and writes just those.
 
 use arrow::array::{AsArray, BooleanBufferBuilder};
 use arrow::datatypes::UInt64Type;
@@ -14,7 +14,7 @@ use crate::live::Depth;
 use crate::plans::{Held, ROW_NUMBER};
 use crate::report::{Existing, grouped};
 use crate::rules::{Status, SuitePlan, Wanted, rows_plan};
-use crate::sources::is_error_column;
+use crate::sources::{FileScanExec, is_error_column};
 use crate::syntax::Publish;
 
 impl Task {
@@ -34,7 +34,10 @@ impl Task {
         };
         let mut plan = self.plan_suite(suite, &on, reads).await?;
         let held = async { Ok(self.hold(plan.table.clone()?).await?) }.await;
-        plan.read_from(held.clone().and_then(|held| Ok(held.plan()?)));
+        // Files are checked where they are, so that only the columns of the checks are read.
+        if !held.as_ref().is_ok_and(Held::is_of_files) {
+            plan.read_from(held.clone().and_then(|held| Ok(held.plan()?)));
+        }
         let findings = self.judge_suite(&plan).await;
         let may_publish = findings.status() < Status::Fail;
         let write = async {
@@ -113,6 +116,9 @@ impl Task {
 
     async fn hold(&self, plan: LogicalPlan) -> Result<Held> {
         let rows = self.state.create_physical_plan(&plan).await?;
+        if let Some(sizes) = rows.downcast_ref::<FileScanExec>().and_then(FileScanExec::rows_by_partition) {
+            return Ok(Held::of_files(plan.schema(), &rows, sizes));
+        }
         Held::new(plan.schema(), &rows, &self.state.task_ctx(), self.engine.0.memory_limit).await
     }
 }

@@ -12,12 +12,14 @@ use super::declared::Runnable;
 use super::{Output, Task};
 use crate::error::{Error, Explained};
 use crate::rules::{Outcome, Status, results_batch};
-use crate::syntax::{Gate, Probe, Run, Suite, Table};
+use crate::syntax::{Gate, Monitor, Probe, Run, Suite, Table};
 
 /// The rows of a run's results, and the different reasons why some could not be had.
 #[derive(Default)]
 pub(super) struct Findings {
     pub outcomes: Vec<Outcome>,
+    /// Those of a monitor's earlier versions, which are given and stored, but decide nothing.
+    pub past: Vec<Outcome>,
     pub errors: Vec<Error>,
 }
 
@@ -30,6 +32,7 @@ impl Findings {
 
     pub fn add(&mut self, more: Self) {
         self.outcomes.extend(more.outcomes);
+        self.past.extend(more.past);
         more.errors.into_iter().for_each(|error| self.add_error(error));
     }
 
@@ -43,6 +46,7 @@ impl Findings {
 struct Stage {
     suites: Vec<Arc<Suite>>,
     probes: Vec<Arc<Probe>>,
+    monitors: Vec<Arc<Monitor>>,
     writer: Option<Arc<Probe>>,
 }
 
@@ -54,10 +58,13 @@ impl Task {
 
     async fn find(&self, run: Run) -> Result<Findings> {
         let mut findings = Findings::default();
-        for Stage { suites, probes, writer } in self.stages(&run)? {
+        for Stage { suites, probes, monitors, writer } in self.stages(&run)? {
             let (of_suites, of_probes) =
                 futures::try_join!(self.run_suites(suites, &run.on), self.run_probes(probes))?;
             [of_suites, of_probes].into_iter().for_each(|found| findings.add(found));
+            for monitor in monitors {
+                findings.add(self.run_monitor(&monitor).await);
+            }
             if let Some(writer) = writer {
                 findings.add(self.run_probes(vec![writer]).await?);
                 *crate::job::lock(&self.opened) = Default::default();
@@ -70,6 +77,7 @@ impl Task {
     pub(super) async fn record(&self, mut findings: Findings, started: jiff::Timestamp) -> Result<Output> {
         findings.outcomes.sort_by_key(|outcome| std::cmp::Reverse(outcome.status));
         let (run_id, mut status) = (uuid::Uuid::now_v7().to_string(), findings.status());
+        findings.outcomes.append(&mut findings.past);
         let results = results_batch(&findings.outcomes, &run_id, started)?;
         if let Some((store, results)) = self.engine.0.store.clone().zip(Some(results.clone()))
             && let Err(error) = self.job.compute(move || store.record(&run_id, &results)).await
@@ -82,11 +90,14 @@ impl Task {
 
     pub(super) async fn explain_rules(&self, run: Run) -> Result<Output> {
         let mut batches = Vec::new();
-        for Stage { suites, probes, writer } in self.stages(&run)? {
+        for Stage { suites, probes, monitors, writer } in self.stages(&run)? {
             for suite in suites {
                 batches.extend(self.explain_suite(suite, &run.on).await?);
             }
             batches.extend(self.explain_probes(probes.into_iter().chain(writer).collect()).await?);
+            for monitor in monitors {
+                batches.push(self.explain_monitor(&monitor).await?);
+            }
         }
         Ok(Output::of_batch(concat_batches(&LogicalPlan::explain_schema(), &batches)?))
     }
@@ -160,12 +171,13 @@ impl Task {
                         .filter(|probe| !probe.writes() && on.is_none())
                         .map(|probe| &probe.name),
                 )
+                .chain(declared.monitors.values().filter(|_| on.is_none()).map(|monitor| &monitor.name))
                 .collect()
         };
         let (names, mut stages): (Vec<_>, _) =
             (names.as_ref().map_or_else(all, Vec::from_iter), vec![Stage::default()]);
         if names.is_empty() {
-            return plan_err!("there are no suites or probes to run");
+            return plan_err!("there are no suites, probes or monitors to run");
         }
         for name in names {
             let last = stages.len() - 1;
@@ -174,6 +186,10 @@ impl Task {
                 Runnable::Probe(_) if on.is_some() => {
                     return plan_err!("ON is for suites, and `{}` is a probe", name.value).at(name.span);
                 }
+                Runnable::Monitor(_) if on.is_some() => {
+                    return plan_err!("ON is for suites, and `{}` is a monitor", name.value).at(name.span);
+                }
+                Runnable::Monitor(monitor) => stages[last].monitors.push(monitor),
                 Runnable::Probe(probe) if probe.writes() => {
                     stages[last].writer = Some(probe);
                     stages.push(Stage::default());

@@ -18,6 +18,7 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::{SessionConfig, SessionContext};
 
 use crate::compare::Compare;
+use crate::drift::Drift;
 use crate::live::{Pushed, push_aggregates};
 use crate::plans::{Held, planner_of};
 use crate::profile::Profile;
@@ -70,6 +71,7 @@ impl QueryPlanner for Planner {
             planner_of::<Measure>(),
             planner_of::<Lookup>(),
             planner_of::<Compare>(),
+            planner_of::<Drift>(),
             planner_of::<Pushed>(),
             planner_of::<Held>(),
         ];

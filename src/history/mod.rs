@@ -1,9 +1,9 @@
-//! The store: the results of every run, as plain Parquet. `docs/store.md` has its format.
+//! The store: the results of every run, as plain Parquet, and what monitors remember. `docs/store.md` has its format.
 //!
 //! It takes no locks. A file is only ever made whole under a new name, or deleted once it is merged.
 
-mod mask;
 mod merge;
+mod shelf;
 
 use std::io;
 
@@ -15,12 +15,14 @@ use crate::error::Error;
 use crate::job::Job;
 use crate::report::{FileFormat, Writer};
 use crate::sources::Content;
-use crate::storage::{Location, unless_absent};
+use crate::storage::{Location, Object, unless_absent};
 use merge::Listing;
+pub use shelf::{Place, Shelf};
 
 const FORMAT: u32 = 1;
 const FORMAT_FILE: &str = "format.json";
 const RESULTS: &str = "results";
+const MONITORS: &str = "monitors";
 /// A reading starts again if files are merged while it lists them.
 const MOST_TRIES: usize = 20;
 
@@ -34,13 +36,23 @@ impl Store {
             .map_err(|error| exec_datafusion_err!("cannot use the store '{location}': {error}"))
     }
 
+    /// One that lasts as long as it is held.
+    pub fn in_memory() -> Self {
+        Self(Location::Cloud(Object::in_memory()))
+    }
+
+    /// What a monitor keeps of one dataset.
+    pub fn shelf(&self, name: &str) -> Result<Shelf> {
+        self.prepare()
+            .and_then(|()| Shelf::open(self.0.join(MONITORS).join(name)))
+            .map_err(|error| self.blame("read", error))
+    }
+
     pub fn record(&self, run_id: &str, results: &RecordBatch) -> Result<()> {
         let record = || {
-            if !self.check_format()? {
-                self.0.join(FORMAT_FILE).create(format!("{{\"format\": {FORMAT}}}\n").into())?;
-            }
+            self.prepare()?;
             let mut writer = Writer::new(Vec::new(), FileFormat::Parquet, &results.schema(), false)?;
-            writer.write(&mask::masked(results)?)?;
+            writer.write(&crate::mask::masked(results)?)?;
             Ok(self.0.join(RESULTS).join(&merge::run_name(run_id)).create(writer.finish()?)?)
         };
         record().map_err(|error| self.blame("record the results in", error))?;
@@ -64,6 +76,13 @@ impl Store {
             exec_err!("its files keep changing")
         };
         read().map_err(|error| self.blame("read", error))
+    }
+
+    fn prepare(&self) -> Result<()> {
+        if !self.check_format()? {
+            self.0.join(FORMAT_FILE).create(format!("{{\"format\": {FORMAT}}}\n").into())?;
+        }
+        Ok(())
     }
 
     /// False if there is no store yet.

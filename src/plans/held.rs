@@ -1,5 +1,6 @@
-//! Rows that were read once, and are kept so that they can be read again just as they were.
+//! Rows that can be read again just as they were the first time.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt64Array};
@@ -16,6 +17,8 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 
+use futures::{StreamExt, TryStreamExt};
+
 use super::{Compiler, Plannable, batch_of, fold_partitions};
 
 /// The column that numbers the rows, from 0.
@@ -26,20 +29,34 @@ const MEMORY_BYTES: usize = 128 << 20;
 #[derive(Debug, Clone)]
 pub struct Held {
     schema: DFSchemaRef,
-    batches: Arc<[Batch]>,
+    stretches: Arc<[Stretch]>,
     is_numbered: bool,
     /// By their numbers, the rows to give.
     wanted: Option<BooleanBuffer>,
 }
 
+/// The rows of one partition, with their numbers.
 #[derive(Debug)]
-struct Batch {
-    block: Block,
-    bytes: usize,
-    rows: std::ops::Range<usize>,
+struct Stretch {
+    rows: Range<usize>,
+    source: Source,
+}
+
+#[derive(Debug)]
+enum Source {
+    /// Each with its length.
+    Kept(Vec<(Block, usize)>),
+    /// A partition of a scan of files, which fails if one of them has changed.
+    Scanned(Arc<dyn ExecutionPlan>, usize),
 }
 
 impl Held {
+    /// `sizes` are the rows of each partition of a scan of files. Nothing need be kept of those.
+    pub fn of_files(schema: &DFSchemaRef, scan: &Arc<dyn ExecutionPlan>, sizes: Vec<usize>) -> Self {
+        let source = |(partition, rows)| (rows, Source::Scanned(Arc::clone(scan), partition));
+        Self::of(schema, sizes.into_iter().enumerate().map(source))
+    }
+
     pub async fn new(
         schema: &DFSchemaRef,
         rows: &Arc<dyn ExecutionPlan>,
@@ -62,21 +79,41 @@ impl Held {
                 batch.schema_ref(),
             )?;
             let bytes = writer.write(&batch).and_then(|()| writer.into_inner())?;
-            kept.push((bytes.len(), batch.num_rows(), workspace.keep(Buffer::from_vec(bytes))?));
+            let length = bytes.len();
+            kept.push((batch.num_rows(), (workspace.keep(Buffer::from_vec(bytes))?, length)));
             Ok(())
         };
-        let (partitions, mut end) =
-            (fold_partitions(rows, context, || Ok((Arc::clone(&workspace), Vec::new())), keep).await?, 0);
-        let numbered = |(bytes, rows, block)| {
-            end += rows;
-            Batch { block, bytes, rows: end - rows..end }
+        let partitions =
+            fold_partitions(rows, context, || Ok((Arc::clone(&workspace), Vec::new())), keep).await?;
+        let mut batches: Vec<_> = partitions.into_iter().flat_map(|(_, kept)| kept).collect();
+        let count = context.session_config().target_partitions();
+        let stretch = |left: usize| {
+            let (rows, blocks): (Vec<usize>, _) = batches.drain(..batches.len() / left).unzip();
+            (rows.iter().sum(), Source::Kept(blocks))
         };
-        let batches = partitions.into_iter().flat_map(|(_, kept)| kept).map(numbered).collect();
-        Ok(Self { schema: Arc::clone(schema), batches, is_numbered: false, wanted: None })
+        Ok(Self::of(schema, (1..=count).rev().map(stretch)))
+    }
+
+    fn of(schema: &DFSchemaRef, sources: impl Iterator<Item = (usize, Source)>) -> Self {
+        let mut end = 0;
+        let numbered = |(rows, source)| {
+            end += rows;
+            Stretch { rows: end - rows..end, source }
+        };
+        Self {
+            schema: Arc::clone(schema),
+            stretches: sources.map(numbered).collect(),
+            is_numbered: false,
+            wanted: None,
+        }
     }
 
     pub fn rows(&self) -> usize {
-        self.batches.last().map_or(0, |last| last.rows.end)
+        self.stretches.last().map_or(0, |last| last.rows.end)
+    }
+
+    pub fn is_of_files(&self) -> bool {
+        self.stretches.iter().all(|stretch| matches!(stretch.source, Source::Scanned(..)))
     }
 
     /// The rows in order, under the names that they had.
@@ -94,10 +131,8 @@ impl Held {
         Self { wanted: Some(wanted), ..self.clone() }
     }
 
-    fn read(&self, Batch { block, bytes, rows }: &Batch) -> Result<RecordBatch> {
-        let batch = StreamDecoder::new().decode(&mut block.read(0..*bytes)?)?;
-        let mut columns =
-            batch.ok_or_else(|| internal_datafusion_err!("a held batch is cut short"))?.columns().to_vec();
+    fn finish(&self, batch: &RecordBatch, rows: Range<usize>) -> Result<RecordBatch> {
+        let mut columns = batch.columns().to_vec();
         columns.extend(self.is_numbered.then(|| {
             Arc::new(UInt64Array::from_iter_values(rows.clone().map(|row| row as u64))) as ArrayRef
         }));
@@ -114,7 +149,7 @@ impl Held {
 
 impl PartialEq for Held {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.batches, &other.batches)
+        Arc::ptr_eq(&self.stretches, &other.stretches)
             && (self.is_numbered, &self.wanted) == (other.is_numbered, &other.wanted)
     }
 }
@@ -138,13 +173,10 @@ impl Plannable for Held {
         write!(out, "{} rows", self.rows())
     }
 
-    fn plan(&self, _: &[Arc<dyn ExecutionPlan>], compiler: &Compiler) -> Result<Arc<dyn ExecutionPlan>> {
-        let (count, parts) = (self.batches.len(), compiler.job.threads.current_num_threads());
-        let stretch =
-            |part| Arc::new(Stretch(self.clone(), count * part / parts..count * (part + 1) / parts)) as _;
+    fn plan(&self, _: &[Arc<dyn ExecutionPlan>], _: &Compiler) -> Result<Arc<dyn ExecutionPlan>> {
         Ok(Arc::new(StreamingTableExec::try_new(
             Arc::clone(self.schema.inner()),
-            (0..parts).map(stretch).collect(),
+            (0..self.stretches.len()).map(|at| Arc::new(Replay(self.clone(), at)) as _).collect(),
             None,
             [],
             false,
@@ -154,16 +186,38 @@ impl Plannable for Held {
 }
 
 #[derive(Debug)]
-struct Stretch(Held, std::ops::Range<usize>);
+struct Replay(Held, usize);
 
-impl PartitionStream for Stretch {
+impl PartitionStream for Replay {
     fn schema(&self) -> &SchemaRef {
         self.0.schema.inner()
     }
 
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let held = self.0.clone();
-        let batches = self.1.clone().map(move |batch| held.read(&held.batches[batch]));
-        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(self.schema()), futures::stream::iter(batches)))
+    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let (held, stretches, at) = (self.0.clone(), Arc::clone(&self.0.stretches), self.1);
+        let batches = match &held.stretches[at].source {
+            Source::Scanned(scan, partition) => {
+                futures::stream::iter([scan.execute(*partition, context)]).try_flatten().boxed()
+            }
+            Source::Kept(_) => {
+                futures::stream::iter((0..).map_while(move |batch| match &stretches[at].source {
+                    Source::Kept(blocks) => blocks.get(batch).map(decode),
+                    Source::Scanned(..) => None,
+                }))
+                .boxed()
+            }
+        };
+        let mut end = held.stretches[at].rows.start;
+        let finish = move |batch: Result<RecordBatch>| {
+            let batch = batch?;
+            end += batch.num_rows();
+            held.finish(&batch, end - batch.num_rows()..end)
+        };
+        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(self.schema()), batches.map(finish)))
     }
+}
+
+fn decode((block, length): &(Block, usize)) -> Result<RecordBatch> {
+    let batch = StreamDecoder::new().decode(&mut block.read(0..*length)?)?;
+    batch.ok_or_else(|| internal_datafusion_err!("a held batch is cut short"))
 }

@@ -6,9 +6,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use arrow::compute::{concat_batches, is_null, nullif};
-use arrow::datatypes::{DataType, Field, Fields};
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
+use arrow::datatypes::Field;
 use assay_udfs::profile::{ColumnProfiler, ProfileOptions, schema};
 use datafusion::common::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -19,6 +19,7 @@ use futures::{StreamExt, TryStreamExt};
 use rayon::prelude::*;
 
 use crate::job::Job;
+use crate::nested::{flatten, leaves};
 use crate::plans;
 use crate::sources::FileScanExec;
 use crate::types::sql_name;
@@ -119,27 +120,6 @@ impl Partition {
             }
         }
     }
-}
-
-/// The fields that are not structs, named by their paths.
-fn leaves(fields: &Fields, prefix: &str) -> Vec<Field> {
-    let of_field = |field: &Arc<Field>| match field.data_type() {
-        DataType::Struct(inner) if !inner.is_empty() => leaves(inner, &format!("{prefix}{}.", field.name())),
-        other => vec![Field::new(format!("{prefix}{}", field.name()), other.clone(), true)],
-    };
-    fields.iter().flat_map(of_field).collect()
-}
-
-/// The arrays of [`leaves`]. A field of a NULL struct is NULL.
-fn flatten(array: &ArrayRef, arrays: &mut Vec<ArrayRef>) -> Result<()> {
-    let Some(parent) = array.as_struct_opt().filter(|parent| parent.num_columns() > 0) else {
-        arrays.push(Arc::clone(array));
-        return Ok(());
-    };
-    parent.columns().iter().try_for_each(|child| match parent.null_count() {
-        0 => flatten(child, arrays),
-        _ => flatten(&nullif(child, &is_null(parent)?)?, arrays),
-    })
 }
 
 impl DisplayAs for ProfileExec {

@@ -6,9 +6,11 @@ mod file;
 mod folder;
 mod grid;
 mod json;
+mod monitors;
 mod profile;
 mod results;
 mod terminal;
+mod versions;
 mod writer;
 
 use std::borrow::Cow;
@@ -19,6 +21,7 @@ pub(crate) use folder::{Existing, FolderWriter};
 pub(crate) use grid::wrap;
 pub use results::summary;
 pub use terminal::Terminal;
+pub(crate) use terminal::{brief, percent};
 pub use writer::{FileFormat, Writer};
 
 /// Text with its control characters spelt out, so that data cannot drive a terminal.

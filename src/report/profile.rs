@@ -5,13 +5,12 @@ use datafusion::common::Result;
 use nu_ansi_term::{Color, Style};
 
 use super::grid::{Cell, Fit, Grid, cut};
-use super::terminal::{Row, brief, percent};
+use super::terminal::{Row, bars, brief, percent};
 use super::{Terminal, printable};
 
 /// Past this many columns, only the overview is shown.
 const MOST_IN_DETAIL: usize = 60;
 const VALUE_WIDTH: usize = 32;
-const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 pub fn render(batch: &RecordBatch, terminal: &Terminal) -> Result<String> {
     let rows = Row::all(batch).filter_map(|row| row.number("row_count")).fold(0.0, f64::max);
@@ -186,11 +185,8 @@ fn rare_patterns(row: Row) -> Vec<String> {
 /// Such as `0 ▁▃█▂·▁ 600`, where a dot is an empty bucket.
 fn sparkline(buckets: &[(String, f64, f64)]) -> Option<String> {
     let [(first, ..), .., (last, ..)] = buckets else { return None };
-    let tallest = buckets.iter().map(|bucket| bucket.1).fold(1.0, f64::max);
-    let bar = |&(_, count, _): &(String, f64, f64)| {
-        if count == 0.0 { '·' } else { BARS[(count / tallest * 7.0).round() as usize] }
-    };
+    let counts: Vec<f64> = buckets.iter().map(|bucket| bucket.1).collect();
     let (from, to) =
         (first.strip_prefix('[')?.split_once(", ")?.0, last.strip_suffix(']')?.split_once(", ")?.1);
-    Some(format!("{from} {} {to}", buckets.iter().map(bar).collect::<String>()))
+    Some(format!("{from} {} {to}", bars(&counts)))
 }

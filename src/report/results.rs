@@ -6,6 +6,7 @@ use nu_ansi_term::{Color, Style};
 
 use super::grid::{Cell, Fit, Grid};
 use super::terminal::{Row, brief};
+use super::versions::Versions;
 use super::{Terminal, grouped};
 
 /// In the order in which they are summed up, with the words for one and for several.
@@ -17,7 +18,22 @@ const STATUSES: [(&str, [&str; 2], Color); 5] = [
     ("measured", ["measured"; 2], Color::Cyan),
 ];
 
+/// The place of a row's status, from the worst.
+pub(super) fn rank(row: Row) -> usize {
+    STATUSES.iter().position(|status| Some(status.0) == row.text("status")).unwrap_or(STATUSES.len())
+}
+
+pub(super) fn status_cell(row: Row) -> Cell {
+    Cell::new(
+        row.text("status").unwrap_or_default(),
+        STATUSES.get(rank(row)).map_or(Style::new(), |status| status.2.bold()),
+    )
+}
+
 pub fn render(batch: &RecordBatch, terminal: &Terminal) -> Result<String> {
+    let versions = Versions::of(batch);
+    let (monitored, others): (Vec<Row>, Vec<Row>) =
+        Row::all(batch).partition(|&row| versions.is_monitored(row));
     let has_several_suites =
         Row::all(batch).any(|row| row.text("suite_name") != Row(batch, 0).text("suite_name"));
     let mut grid = Grid::new([
@@ -27,12 +43,8 @@ pub fn render(batch: &RecordBatch, terminal: &Terminal) -> Result<String> {
         ("total", Fit::Number),
         ("message", Fit::Wrap),
     ]);
-    for row in Row::all(batch) {
+    for &row in &others {
         let text = |column| row.text(column).unwrap_or_default();
-        let style = STATUSES
-            .iter()
-            .find(|status| status.0 == text("status"))
-            .map_or(Style::new(), |status| status.2.bold());
         let suite = if has_several_suites { format!("{}.", text("suite_name")) } else { String::new() };
         let group = row.text("group_key").map_or(String::new(), |group| format!(" [{group}]"));
         let unknown =
@@ -43,20 +55,25 @@ pub fn render(batch: &RecordBatch, terminal: &Terminal) -> Result<String> {
         ];
         let number = |column| Cell::plain(row.number(column).map_or(String::new(), brief));
         grid.rows.push(vec![
-            Cell::new(text("status"), style),
+            status_cell(row),
             Cell::plain(format!("{suite}{}{group}", text("check_name"))),
             number("metric"),
             number("total"),
             Cell::plain(notes.into_iter().flatten().collect::<Vec<_>>().join("; ")),
         ]);
     }
-    Ok(format!("{}\n{}\n", grid.render(terminal), summary(batch)))
+    let checks = (!others.is_empty() || monitored.is_empty()).then(|| grid.render(terminal));
+    let datasets =
+        (!monitored.is_empty()).then(|| super::monitors::render(monitored.into_iter(), &versions, terminal));
+    Ok(checks.into_iter().chain(datasets).chain([summary(batch) + "\n"]).collect::<Vec<_>>().join("\n"))
 }
 
-/// Such as `2 failed, 1 warning, 37 passed`, for the rows of a `RUN`.
+/// Such as `2 failed, 1 warning, 37 passed`, for the rows of a `RUN`. A monitor's past is not counted.
 pub fn summary(results: &RecordBatch) -> String {
+    let versions = Versions::of(results);
+    let current: Vec<Row> = Row::all(results).filter(|&row| !versions.is_past(row)).collect();
     let part = |(status, [one, several], _): (&str, [&str; 2], Color)| {
-        let count = Row::all(results).filter(|row| row.text("status") == Some(status)).count();
+        let count = current.iter().filter(|row| row.text("status") == Some(status)).count();
         (count > 0).then(|| format!("{} {}", grouped(count as u64), if count == 1 { one } else { several }))
     };
     STATUSES.into_iter().filter_map(part).collect::<Vec<_>>().join(", ")

@@ -143,13 +143,17 @@ impl<'a> Row<'a> {
     }
 
     pub fn number(self, column: &str) -> Option<f64> {
-        let number = cast(&self.0.column_by_name(column)?.slice(self.1, 1), &DataType::Float64).ok()?;
+        let column = self.0.column_by_name(column).filter(|column| column.is_valid(self.1))?;
+        if let Some(numbers) = column.as_primitive_opt::<Float64Type>() {
+            return Some(numbers.value(self.1));
+        }
+        let number = cast(&column.slice(self.1, 1), &DataType::Float64).ok()?;
         number.as_primitive::<Float64Type>().iter().next().flatten()
     }
 }
 
 /// A number in few characters: `1,234,567`, `12.35`, `1.235e-7`.
-pub(super) fn brief(number: f64) -> String {
+pub fn brief(number: f64) -> String {
     let size = number.abs();
     if size != 0.0 && !(1e-4..1e15).contains(&size) {
         return format!("{number:.3e}");
@@ -165,11 +169,21 @@ pub(super) fn brief(number: f64) -> String {
 }
 
 /// Never shows 0% or 100% for a share that is not quite either.
-pub(super) fn percent(percent: f64) -> String {
+pub fn percent(percent: f64) -> String {
     match percent {
         0.0 | 100.0 => format!("{percent}%"),
         ..0.1 => "<0.1%".into(),
         99.9.. => ">99.9%".into(),
         _ => format!("{percent:.1}%").replace(".0%", "%"),
     }
+}
+
+/// A bar for each count, or a dot for none.
+pub(super) fn bars(counts: &[f64]) -> String {
+    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let tallest = counts.iter().copied().fold(1.0, f64::max);
+    counts
+        .iter()
+        .map(|&count| if count <= 0.0 { '·' } else { BARS[(count / tallest * 7.0).round() as usize] })
+        .collect()
 }

@@ -1,4 +1,4 @@
-//! Suites and probes: from declared checks to results.
+//! Suites, probes and monitors: from declared checks to results.
 //!
 //!     plan ──► measure ──► judge ──► results
 //!
@@ -9,6 +9,7 @@ mod check;
 mod judge;
 mod lookup;
 mod measure;
+pub mod monitors;
 mod plan;
 pub mod probes;
 mod results;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray};
 use arrow::datatypes::SchemaRef;
+use assay_udfs::series::Pattern;
 use datafusion::common::Result;
 
 use crate::semantics::UTC;
@@ -11,7 +12,7 @@ use crate::semantics::UTC;
 /// The verdict on a check, or the worst of several. The later is the worse.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Status {
-    /// A probe gave a value, and nothing judges it.
+    /// A probe or a monitor gave a value, and nothing judges it.
     Measured,
     /// The check holds.
     #[default]
@@ -61,6 +62,9 @@ pub struct Outcome {
     pub score: Option<f64>,
     pub min_allowed: Option<f64>,
     pub max_allowed: Option<f64>,
+    pub drift: Option<f64>,
+    pub drift_allowed: Option<f64>,
+    pub pattern: Option<Pattern>,
     pub message: Option<String>,
 }
 
@@ -95,10 +99,9 @@ pub fn results_batch(outcomes: &[Outcome], run_id: &str, run_at: jiff::Timestamp
         ("score", number(|row| row.score)),
         ("min_allowed", number(|row| row.min_allowed)),
         ("max_allowed", number(|row| row.max_allowed)),
-        // A check has no past to drift from.
-        ("drift", number(|_| None)),
-        ("drift_allowed", number(|_| None)),
-        ("pattern", text(&|_| None)),
+        ("drift", number(|row| row.drift)),
+        ("drift_allowed", number(|row| row.drift_allowed)),
+        ("pattern", text(&|row| row.pattern.map(Pattern::name))),
         ("message", text(&|row| row.message.as_deref())),
     ];
     Ok(RecordBatch::try_from_iter_with_nullable(columns.map(|(name, column)| (name, column, true)))?)

@@ -9,16 +9,18 @@ use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use glob::{MatchOptions, Pattern};
 
 use super::content::{Content, ContentWriter};
-use super::listing::{Found, is_hidden, is_pattern, table_format_at, unreadable_format};
+use super::listing::{Found, Holding, is_hidden, is_pattern};
+use super::managed::TableFormat;
 use crate::job::Job;
 use crate::storage::{Location, Object, Stored, unless_absent};
 
 /// What is fetched for a read that nothing has prepared for.
 const WINDOW_BYTES: u64 = 4 << 20;
 
-pub(super) fn find(typed: &str, object: &Object, job: &Job) -> Result<Vec<Found>> {
-    let one =
-        |content: Content| vec![Found { path: content.name().into(), below: None, content: Some(content) }];
+pub(super) fn find(typed: &str, object: &Object, job: &Job) -> Result<Holding> {
+    let one = |content: Content| {
+        Holding::Files(vec![Found { path: content.name().into(), below: None, content: Some(content) }])
+    };
     if object.is_web() {
         let mut writer = ContentWriter::new(job);
         object.download(&mut writer)?;
@@ -34,7 +36,7 @@ pub(super) fn find(typed: &str, object: &Object, job: &Job) -> Result<Vec<Found>
     let (root, pattern) =
         parts.split_at(parts.iter().position(|part| is_pattern(part)).unwrap_or(parts.len()));
     let Location::Cloud(root) = Location::parse(&format!("{}/{}", object.root, root.join("/")))? else {
-        return Ok(Vec::new());
+        return Ok(Holding::Files(Vec::new()));
     };
     let wants_hidden = pattern.iter().any(|name| name.starts_with(['_', '.']));
     let matcher = Pattern::new(&pattern.join("/"))
@@ -42,24 +44,28 @@ pub(super) fn find(typed: &str, object: &Object, job: &Job) -> Result<Vec<Found>
     let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
     let mut found = Vec::new();
     for (below, file) in root.list()? {
-        if let Some((folder, format)) = table_format_at(&below) {
-            return Err(unreadable_format(&root.join(folder).to_string(), format));
+        match TableFormat::described_by(&below) {
+            Some(("", format)) if pattern.is_empty() => {
+                return Ok(Holding::Table(format, Location::Cloud(root)));
+            }
+            Some((folder, format)) => return Err(format.not_plain_files(&Location::Cloud(root.join(folder)))),
+            None => {}
         }
         // A pattern that matches a folder takes all that is in it.
         let is_matched = pattern.is_empty()
             || Path::new(&below).ancestors().any(|path| matcher.matches_path_with(path, options));
-        // Some tools mark a folder with an empty object.
-        let is_marker = file.size == 0 && Path::new(&below).extension().is_none();
-        if is_matched && !is_marker && (wants_hidden || !below.split('/').any(is_hidden)) {
-            let content = Content::of_object(file);
-            found.push(Found {
-                path: content.name().into(),
-                below: Some(PathBuf::from(below)),
-                content: Some(content),
-            });
+        if is_matched && (wants_hidden || !below.split('/').any(is_hidden)) {
+            found.extend(as_found(below, file));
         }
     }
-    if found.is_empty() { plan_err!("no file is there") } else { Ok(found) }
+    if found.is_empty() { plan_err!("no file is there") } else { Ok(Holding::Files(found)) }
+}
+
+/// `None` for the empty object with which some tools mark a folder.
+pub(super) fn as_found(below: String, file: Stored) -> Option<Found> {
+    let content =
+        (file.size > 0 || Path::new(&below).extension().is_some()).then(|| Content::of_object(file))?;
+    Some(Found { path: content.name().into(), below: Some(PathBuf::from(below)), content: Some(content) })
 }
 
 /// An object, with the stretches of it that have been fetched.

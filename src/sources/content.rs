@@ -8,7 +8,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::SystemTime;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use arrow::buffer::Buffer;
 use assay_udfs::counting::Block;
@@ -20,7 +20,7 @@ use crate::storage::{Location, Stored};
 
 const BLOCK_BYTES: usize = 4 << 20;
 /// Enough for the footer of most Parquet files.
-const END_BYTES: u64 = 32 << 10;
+pub(super) const END_BYTES: u64 = 32 << 10;
 
 #[derive(Debug, Clone)]
 pub struct Content {
@@ -31,9 +31,34 @@ pub struct Content {
 
 #[derive(Debug, Clone)]
 enum Place {
-    File { path: PathBuf, modified: Option<SystemTime> },
+    File { path: PathBuf, stamp: Stamp },
     Blocks(Arc<[Block]>),
     Object(Box<Fetched>),
+}
+
+/// What changes when a file does. Programs can set `modified` back, but not `system`.
+#[derive(Debug, Clone, PartialEq)]
+struct Stamp {
+    modified: Option<SystemTime>,
+    system: [i64; 3],
+}
+
+impl Stamp {
+    fn of(metadata: &std::fs::Metadata) -> Self {
+        #[cfg(unix)]
+        let system = {
+            use std::os::unix::fs::MetadataExt;
+            [metadata.ino() as i64, metadata.ctime(), metadata.ctime_nsec()]
+        };
+        #[cfg(not(unix))]
+        let system = [0; 3];
+        Self { modified: metadata.modified().ok(), system }
+    }
+
+    /// A new link or new permissions change the system's time too, and are no reason to stop reading.
+    fn has_bytes_of(&self, earlier: &Self) -> bool {
+        (self.modified, self.system[0]) == (earlier.modified, earlier.system[0])
+    }
 }
 
 /// Standard input, kept so that several statements can read it.
@@ -63,7 +88,7 @@ impl Content {
             Location::Local(path) => (path, path.metadata()?),
             Location::Cloud(object) => return Ok(Self::of_object(object.head()?)),
         };
-        let place = Place::File { path: path.clone(), modified: metadata.modified().ok() };
+        let place = Place::File { path: path.clone(), stamp: Stamp::of(&metadata) };
         Ok(Self { name: path.to_string_lossy().into(), len: metadata.len(), place })
     }
 
@@ -73,14 +98,13 @@ impl Content {
     }
 
     /// Asks for the ends of all objects side by side, where each would otherwise wait for the last.
-    pub(super) fn fetch_ends(contents: &mut [Self]) -> io::Result<()> {
-        let objects = contents.iter_mut().filter_map(|content| {
+    pub fn fetch_ends<'a>(contents: impl Iterator<Item = &'a mut Self>, bytes: u64) -> io::Result<()> {
+        let objects = contents.filter_map(|content| {
             if let Place::Object(object) = &mut content.place { Some(object) } else { None }
         });
-        let objects: Vec<_> = objects.collect();
+        let objects: Vec<_> = objects.filter(|object| object.stretches.is_empty()).collect();
         if !objects.is_empty() {
-            let ends =
-                Stored::read_ends(objects.iter().map(|object| object.file.clone()).collect(), END_BYTES)?;
+            let ends = Stored::read_ends(objects.iter().map(|object| object.file.clone()).collect(), bytes)?;
             objects.into_iter().zip(ends).for_each(|(object, end)| {
                 object.stretches = vec![(object.file.size - end.len() as u64, end)]
             });
@@ -89,7 +113,7 @@ impl Content {
     }
 
     /// A reader for these ranges above all, which from an object store are fetched together.
-    pub(super) fn open_ranges(&self, ranges: impl Iterator<Item = Range<u64>>) -> Result<Reader> {
+    pub fn open_ranges(&self, ranges: impl Iterator<Item = Range<u64>>) -> Result<Reader> {
         let reader = self.open()?;
         if let Handle::Object(object) = &reader.handle {
             lock(object).fetch(ranges.map(|range| range.start..range.end.min(self.len)).collect())?;
@@ -107,6 +131,37 @@ impl Content {
         &self.name
     }
 
+    /// The same as long as the bytes are. `None` if there is no telling without reading them.
+    pub(super) fn identity(&self) -> Option<String> {
+        let version = match &self.place {
+            Place::File { stamp, .. } => {
+                format!("{} {:?}", stamp.modified?.duration_since(UNIX_EPOCH).ok()?.as_nanos(), stamp.system)
+            }
+            Place::Object(object) => format!("{} {}", object.file.modified?, object.file.tag.as_ref()?),
+            Place::Blocks(_) => return None,
+        };
+        Some(format!("{} {version}", self.len))
+    }
+
+    /// In seconds since 1970.
+    pub(super) fn modified(&self) -> Option<i64> {
+        match &self.place {
+            Place::File { stamp, .. } => Some(jiff::Timestamp::try_from(stamp.modified?).ok()?.as_second()),
+            Place::Object(object) => object.file.modified,
+            Place::Blocks(_) => None,
+        }
+    }
+
+    /// A file that a table's log says is there. In an object store, that spares a request.
+    pub(super) fn of_size(location: Location, size: u64) -> Result<Self> {
+        match location {
+            Location::Cloud(object) => {
+                Ok(Self::of_object(Stored { object, size, tag: None, modified: None }))
+            }
+            local => Self::at(&local).map_err(|error| super::in_file(&local.to_string(), error)),
+        }
+    }
+
     pub fn len(&self) -> u64 {
         self.len
     }
@@ -115,10 +170,10 @@ impl Content {
         let handle = match &self.place {
             Place::Blocks(blocks) => Handle::Blocks(Arc::clone(blocks)),
             Place::Object(object) => Handle::Object(Arc::new(Mutex::new(Fetched::clone(object)))),
-            Place::File { path, modified } => {
+            Place::File { path, stamp } => {
                 let file = File::open(path)?;
                 let now = file.metadata()?;
-                if now.len() != self.len || now.modified().ok() != *modified {
+                if now.len() != self.len || !Stamp::of(&now).has_bytes_of(stamp) {
                     return exec_err!("the file changed while it was being read");
                 }
                 Handle::File(Arc::new(Mutex::new(file)))

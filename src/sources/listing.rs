@@ -3,11 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
+use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use percent_encoding::percent_decode_str;
 use walkdir::WalkDir;
 
 use super::content::Content;
+use super::managed::{ICEBERG_METADATA, Managed, TableFormat};
 use super::{Format, StandardInput, in_file};
 use crate::error::{Explained, did_you_mean};
 use crate::job::Job;
@@ -28,11 +29,49 @@ const NOT_DATA: [&str; 10] = [
     "~",
 ];
 
-#[derive(Debug)]
+/// One file of a table, not yet opened.
+#[derive(Debug, Clone)]
 pub struct Listed {
     pub content: Content,
+    /// Its path below the folder that was named; empty if it was named itself.
+    pub below: String,
     /// The `key=value` folders above it.
     pub partition: Vec<(String, Option<String>)>,
+    /// `None` until its first bytes have told.
+    pub(super) format: Option<Format>,
+    pub(super) managed: Option<Managed>,
+}
+
+impl Listed {
+    pub(super) fn new(content: Content, format: Option<Format>, below: &Path) -> Self {
+        Self {
+            content,
+            below: below.to_string_lossy().into(),
+            partition: partition(below),
+            format,
+            managed: None,
+        }
+    }
+
+    /// The same as long as its rows are. `None` if there is no telling without reading them.
+    pub fn identity(&self) -> Option<String> {
+        let of_table = self.managed.as_ref().map(|managed| managed.identity.clone());
+        let version = match (self.content.identity(), of_table) {
+            (None, None) => return None,
+            (own, of_table) => own.into_iter().chain(of_table).collect::<String>(),
+        };
+        Some(format!("{} {} {version}", self.content.name(), self.below))
+    }
+
+    /// Whether it is a text file with nothing in it, as a writer leaves for a day with no rows.
+    pub fn is_blank(&self) -> bool {
+        self.content.len() == 0 && matches!(self.format, None | Some(Format::Csv | Format::Json))
+    }
+
+    /// When it was written, in seconds since 1970.
+    pub fn modified(&self) -> Option<i64> {
+        self.managed.as_ref().map_or(self.content.modified(), |managed| Some(managed.written))
+    }
 }
 
 pub(super) struct Found {
@@ -43,36 +82,56 @@ pub(super) struct Found {
     pub content: Option<Content>,
 }
 
-/// The files in the order of their paths, and the format that they share.
+impl Found {
+    pub fn listed(self, stated: Option<Format>, job: &Job) -> Result<Listed> {
+        let content = self.content.map_or_else(|| Content::of_file(&self.path, job), Ok);
+        let content = content.map_err(|error| in_file(&self.path.to_string_lossy(), error))?;
+        Ok(Listed::new(content, stated.or(Format::by_extension(&self.path)), &self.below.unwrap_or_default()))
+    }
+}
+
+/// What a path leads to.
+pub(super) enum Holding {
+    Files(Vec<Found>),
+    Table(TableFormat, Location),
+}
+
+/// The files in the order of their paths.
 pub fn list(
     paths: &[String],
     stated: Option<Format>,
     stdin: &StandardInput,
     job: &Job,
-) -> Result<(Format, Vec<Listed>)> {
+) -> Result<Vec<Listed>> {
     if paths == ["-"] {
-        let content = stdin.content(job)?;
-        return settle_format(vec![(stated, Listed { content, partition: Vec::new() })], job);
+        return Ok(vec![Listed::new(stdin.content(job)?, stated, Path::new(""))]);
     }
     let (mut files, mut left_out) = (Vec::new(), Vec::new());
     for path in paths {
         let before = files.len();
-        for found in find(path, job)? {
-            let by_name = Format::by_extension(&found.path);
-            let is_named = found.below.is_none() || Path::new(path).extension() == found.path.extension();
-            if !is_named && !is_wanted(&found.path, by_name, stated) {
-                left_out.push(found.path);
+        let found = match find(path, job)? {
+            Holding::Files(found) => found,
+            // Its metadata is JSON, which may be what is wanted.
+            Holding::Table(_, Location::Local(file)) if stated == Some(Format::Json) && file.is_file() => {
+                vec![Found { path: file, below: None, content: None }]
+            }
+            Holding::Table(format, location) => {
+                files.extend(format.list(&location, job)?);
                 continue;
             }
-            let content = found.content.map_or_else(|| Content::of_file(&found.path, job), Ok);
-            let content = content.map_err(|error| in_file(&found.path.to_string_lossy(), error))?;
-            files.push((
-                stated.or(by_name),
-                Listed { content, partition: found.below.as_deref().map_or(Vec::new(), partition) },
-            ));
+        };
+        for found in found {
+            let is_named = found.below.is_none() || Path::new(path).extension() == found.path.extension();
+            match is_named || is_wanted(&found.path, stated) {
+                true => files.push(found.listed(stated, job)?),
+                false => left_out.push(found.path),
+            }
         }
         if files.len() == before {
             return plan_err!("there are no {} files in '{path}'", stated.map_or("data", Format::name));
+        }
+        if let Some(first) = files[before..].iter().find(|file| file.format == Some(Format::Parquet)) {
+            TableFormat::refuse_part(&Location::parse(first.content.name())?)?;
         }
     }
     if let Some(first) = left_out.first() {
@@ -82,12 +141,12 @@ pub fn list(
             first.display()
         ));
     }
-    settle_format(files, job)
+    Ok(files)
 }
 
 /// Whether a file that nobody named belongs to its folder's table.
-fn is_wanted(path: &Path, by_name: Option<Format>, stated: Option<Format>) -> bool {
-    match (by_name, Format::extension(path)) {
+pub(super) fn is_wanted(path: &Path, stated: Option<Format>) -> bool {
+    match (Format::by_extension(path), Format::extension(path)) {
         (Some(format), _) => stated.is_none_or(|stated| stated == format),
         // Writers leave parts with no extension, or with only a number after the dot.
         (None, Some(extension))
@@ -106,12 +165,12 @@ fn is_wanted(path: &Path, by_name: Option<Format>, stated: Option<Format>) -> bo
     }
 }
 
-fn settle_format(files: Vec<(Option<Format>, Listed)>, job: &Job) -> Result<(Format, Vec<Listed>)> {
+/// The format that the files share.
+pub(super) fn settle_format(files: &mut [Listed], job: &Job) -> Result<Format> {
     let mut first: Option<(Format, String)> = None;
-    let mut listed = Vec::with_capacity(files.len());
-    for (format, mut file) in files {
+    for file in files {
         let name = file.content.name().to_owned();
-        let format = match format {
+        let format = match file.format {
             None if file.content.len() > 0 => {
                 file.content = file.content.decompressed(job).map_err(|error| in_file(&name, error))?;
                 Some(Format::by_content(&file.content.read(0..256)?))
@@ -127,13 +186,16 @@ fn settle_format(files: Vec<(Option<Format>, Listed)>, job: &Job) -> Result<(For
             }
             _ => {}
         }
-        listed.push(file);
     }
-    Ok((first.map_or(Format::Csv, |(format, _)| format), listed))
+    Ok(first.map_or(Format::Csv, |(format, _)| format))
 }
 
-fn find(typed: &str, job: &Job) -> Result<Vec<Found>> {
-    let path = &match Location::parse(typed).map_err(|error| in_file(typed, error.into()))? {
+fn find(typed: &str, job: &Job) -> Result<Holding> {
+    let location = Location::parse(typed).map_err(|error| in_file(typed, error.into()))?;
+    if typed.ends_with(ICEBERG_METADATA) && !is_pattern(typed) {
+        return Ok(Holding::Table(TableFormat::Iceberg, location));
+    }
+    let path = &match location {
         Location::Local(path) => path,
         Location::Cloud(object) => {
             return super::cloud::find(typed, &object, job)
@@ -141,15 +203,19 @@ fn find(typed: &str, job: &Job) -> Result<Vec<Found>> {
         }
     };
     // A file that exists is never a pattern, whatever is in its name.
-    match fs::metadata(path) {
-        Ok(metadata) if metadata.is_dir() => walk(path, path),
+    let files = match fs::metadata(path) {
+        Ok(metadata) if metadata.is_dir() => match TableFormat::of(&Location::Local(path.clone())) {
+            Some(format) => return Ok(Holding::Table(format, Location::Local(path.clone()))),
+            None => walk(path, path),
+        },
         Ok(_) => Ok(vec![Found { path: path.into(), below: None, content: None }]),
         Err(_) if is_pattern(typed) => expand(path),
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
             plan_err!("there is no file or folder '{typed}'").help(near_path(path))
         }
         Err(error) => Err(in_file(typed, error.into())),
-    }
+    };
+    files.map(Holding::Files)
 }
 
 pub(super) fn is_pattern(text: &str) -> bool {
@@ -220,39 +286,9 @@ pub fn is_hidden(name: &str) -> bool {
         || NOT_DATA.iter().any(|end| lower.ends_with(end))
 }
 
-/// Such a folder also holds rows that were deleted, so its files are not its table.
 fn refuse_table_format(folder: &Path) -> Result<()> {
-    let is_iceberg = || {
-        let mut files = fs::read_dir(folder.join("metadata")).into_iter().flatten().flatten();
-        files.any(|file| file.file_name().to_string_lossy().ends_with(".metadata.json"))
-    };
-    let format = match () {
-        () if folder.join("_delta_log").is_dir() => "a Delta",
-        () if folder.join(".hoodie").is_dir() => "a Hudi",
-        () if is_iceberg() => "an Iceberg",
-        () => return Ok(()),
-    };
-    Err(unreadable_format(&folder.to_string_lossy(), format))
-}
-
-/// The folder and the format of the table that a file describes, if it does.
-pub(super) fn table_format_at(path: &str) -> Option<(&str, &'static str)> {
-    let before = |mark: &str| {
-        path.match_indices(mark)
-            .map(|(at, _)| &path[..at])
-            .find(|folder| folder.is_empty() || folder.ends_with('/'))
-    };
-    let iceberg = before("metadata/").filter(|_| path.ends_with(".metadata.json"));
-    before("_delta_log/")
-        .zip(Some("a Delta"))
-        .or(before(".hoodie/").zip(Some("a Hudi")))
-        .or(iceberg.zip(Some("an Iceberg")))
-}
-
-pub(super) fn unreadable_format(folder: &str, format: &str) -> DataFusionError {
-    plan_datafusion_err!(
-        "'{folder}' is {format} table, which assay cannot read; its files alone would give wrong rows"
-    )
+    let folder = Location::Local(folder.into());
+    TableFormat::of(&folder).map_or(Ok(()), |format| Err(format.not_plain_files(&folder)))
 }
 
 fn partition(below: &Path) -> Vec<(String, Option<String>)> {

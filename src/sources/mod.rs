@@ -1,13 +1,16 @@
 //! Files, globs and folders as tables.
 //!
 //! `listing` finds the files; a format opens each as a [`DataFile`] that is read in pieces;
-//! `table` joins them by column name; `scan` reads the pieces in parallel.
+//! `table` joins them by column name; `scan` reads the pieces in parallel. For Delta and Iceberg, `managed`
+//! does the listing. `lake` finds the tables under a root.
 
 mod cloud;
 mod content;
 mod format;
 mod ipc;
+mod lake;
 mod listing;
+mod managed;
 mod options;
 mod parquet;
 mod pruning;
@@ -26,10 +29,11 @@ use rayon::prelude::*;
 
 pub use content::{Content, StandardInput};
 pub use format::Format;
-pub use listing::{NULL_PARTITION, is_hidden};
+pub use lake::{Dataset, discover};
+pub use listing::{Listed, NULL_PARTITION, is_hidden, list};
 pub use options::ReadOptions;
 pub use scan::FileScanExec;
-pub use table::FileTable;
+pub use table::{FileTable, Piece};
 pub use text::{ERROR_COLUMN, is_error_column};
 pub use widen::{convert, distinct_field_names, distinct_names, places_among, usual, widen};
 
@@ -41,29 +45,40 @@ const BATCH_ROWS: usize = 8192;
 
 /// Opens the files that `paths` name as one table. Text formats are read through, for their types.
 pub fn open(paths: &[String], options: &ReadOptions, stdin: &StandardInput, job: &Job) -> Result<FileTable> {
-    let (format, listed) = listing::list(paths, options.format, stdin, job)?;
-    open_listed(paths.join(", "), format, listed, options, job)
+    open_listed(paths.join(", "), list(paths, options.format, stdin, job)?, options, job)
 }
 
 /// The same, for Parquet files that have been found already.
 pub fn open_parquet(name: &str, contents: Vec<Content>, job: &Job) -> Result<FileTable> {
-    let listed =
-        contents.into_iter().map(|content| listing::Listed { content, partition: Vec::new() }).collect();
-    open_listed(name.into(), Format::Parquet, listed, &ReadOptions::default(), job)
+    let listed = contents.into_iter().map(|content| Listed::new(content, Some(Format::Parquet), "".as_ref()));
+    open_listed(name.into(), listed.collect(), &ReadOptions::default(), job)
 }
 
-fn open_listed(
+pub fn open_listed(
     name: String,
-    format: Format,
-    listed: Vec<listing::Listed>,
+    mut listed: Vec<Listed>,
     options: &ReadOptions,
     job: &Job,
 ) -> Result<FileTable> {
+    let format = listing::settle_format(&mut listed, job)?;
     let mut contents: Vec<Content> = listed.iter().map(|file| file.content.clone()).collect();
     let files = match format {
         Format::Parquet => {
-            Content::fetch_ends(&mut contents).map_err(|error| in_file(&name, error.into()))?;
-            each_file(&contents, |content| Ok(Arc::new(parquet::ParquetFile::open(content)?) as _))?
+            Content::fetch_ends(contents.iter_mut(), content::END_BYTES)
+                .map_err(|error| in_file(&name, error.into()))?;
+            let open = |(content, file): (&Content, &Listed)| {
+                with_name(content, || match &file.managed {
+                    Some(managed) => (managed.open)(content),
+                    None => Ok(Arc::new(parquet::ParquetFile::open(content)?) as _),
+                })
+            };
+            contents
+                .par_iter()
+                .zip(&listed)
+                .map(open)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .collect::<Result<_>>()?
         }
         Format::Arrow => each_file(&contents, |content| Ok(Arc::new(ipc::ArrowFile::open(content)?) as _))?,
         Format::Csv | Format::Xlsx => text::csv::open(&contents, format, options, job)?,
@@ -72,7 +87,7 @@ fn open_listed(
     FileTable::new(name, format, listed, files, options.origin, job)
 }
 
-type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 /// One opened file, made of pieces that can be read independently.
 trait DataFile: Debug + Send + Sync {
@@ -102,12 +117,19 @@ struct Bounds {
 
 /// Works on every file in parallel. The error is that of the first bad file, and names it.
 fn each_file<T: Send>(contents: &[Content], work: impl Fn(&Content) -> Result<T> + Sync) -> Result<Vec<T>> {
-    let named =
-        |content: &Content| without_panic(|| work(content)).map_err(|error| in_file(content.name(), error));
-    contents.par_iter().map(named).collect::<Vec<_>>().into_iter().collect()
+    contents
+        .par_iter()
+        .map(|content| with_name(content, || work(content)))
+        .collect::<Vec<_>>()
+        .into_iter()
+        .collect()
 }
 
-fn in_file(name: &str, error: DataFusionError) -> DataFusionError {
+fn with_name<T>(content: &Content, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    without_panic(work).map_err(|error| in_file(content.name(), error))
+}
+
+pub fn in_file(name: &str, error: DataFusionError) -> DataFusionError {
     exec_datafusion_err!("cannot read '{name}': {}", Error::from(error))
 }
 

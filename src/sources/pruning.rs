@@ -12,14 +12,11 @@ use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
 
-use super::table::{Origin, Part};
+use super::table::{Origin, Part, Piece};
 use super::{Bounds, FileTable};
 
-pub(super) type Piece = (Arc<Part>, usize);
-
 pub(super) fn pieces_to_read(table: &FileTable, filters: &[Expr], session: &dyn Session) -> Vec<Piece> {
-    let pieces =
-        table.parts.iter().flat_map(|part| (0..part.file.pieces()).map(|piece| (Arc::clone(part), piece)));
+    let pieces = table.pieces().into_iter();
     // A filter that cannot be judged here is still applied to the rows.
     match conjunction(filters.iter().cloned()).map(|filter| may_match(table, filter, session)) {
         Some(Ok(wanted)) => {

@@ -16,7 +16,7 @@ use datafusion::physical_plan::{
 };
 use futures::StreamExt;
 
-use super::pruning::Piece;
+use super::table::Piece;
 use super::{Batches, FileTable, Format, in_batches, in_file};
 use crate::job::{Job, without_panic};
 use crate::plans;
@@ -73,6 +73,12 @@ impl FileScanExec {
             Ok(Arc::new(Self { columns: [column].into(), properties, ..self.clone() }) as _)
         };
         self.columns.iter().map(alone).collect::<Result<_>>().map(Some)
+    }
+
+    /// If they are known without reading.
+    pub fn rows_by_partition(&self) -> Option<Vec<usize>> {
+        let rows = |(part, piece): &Piece| Some(part.file.rows(*piece)? as usize);
+        self.stretches.iter().map(|stretch| self.pieces[stretch.clone()].iter().map(rows).sum()).collect()
     }
 
     fn rows(&self) -> Option<u64> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, new_null_array};
+use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use assay_udfs::values::is_text;
 use async_trait::async_trait;
@@ -29,10 +29,39 @@ pub(super) enum Origin {
     Constant(ScalarValue),
 }
 
+impl Origin {
+    /// The file's own columns behind these, in rising order.
+    pub fn stored<'a>(origins: impl Iterator<Item = &'a Self>) -> Vec<usize> {
+        let stored = |origin: &Self| if let Self::Stored(at) = origin { Some(*at) } else { None };
+        let mut stored: Vec<usize> = origins.filter_map(stored).collect();
+        stored.sort_unstable();
+        stored.dedup();
+        stored
+    }
+
+    /// The column for a batch of the file's `stored` columns.
+    pub fn values(
+        &self,
+        batch: &RecordBatch,
+        stored: &[usize],
+        field: &Field,
+        convert: impl FnOnce(&ArrayRef) -> Result<ArrayRef>,
+    ) -> Result<ArrayRef> {
+        match self {
+            Self::Absent => Ok(new_null_array(field.data_type(), batch.num_rows())),
+            Self::Constant(value) => value.to_array_of_size(batch.num_rows()),
+            Self::Stored(at) => convert(batch.column(stored.partition_point(|other| other < at))),
+        }
+    }
+}
+
+/// A file, and the number of one of its pieces.
+pub type Piece = (Arc<Part>, usize);
+
 #[derive(Debug)]
-pub(super) struct Part {
-    pub name: String,
-    pub file: Arc<dyn DataFile>,
+pub struct Part {
+    pub(super) name: String,
+    pub(super) file: Arc<dyn DataFile>,
     /// For each column of the table. It may stop short of those that are absent.
     origins: Vec<Origin>,
 }
@@ -78,6 +107,23 @@ impl FileTable {
                 Ok(Self { name, format, schema: Arc::new(Schema::new(columns.fields)), parts })
             }
         }
+    }
+
+    /// Whether its types were worked out from text, and not stated by its files.
+    pub fn has_inferred_types(&self) -> bool {
+        !matches!(self.format, Format::Parquet | Format::Arrow)
+    }
+
+    pub fn pieces(&self) -> Vec<Piece> {
+        self.parts
+            .iter()
+            .flat_map(|part| (0..part.file.pieces()).map(|piece| (Arc::clone(part), piece)))
+            .collect()
+    }
+
+    /// All the columns of a piece, apart from any plan.
+    pub fn read(&self, (part, piece): &Piece) -> Result<Batches> {
+        part.read(*piece, &(0..self.schema.fields().len()).collect(), &self.schema)
     }
 
     /// If they are known without reading.
@@ -163,18 +209,13 @@ impl Columns {
 }
 
 impl Part {
-    pub fn origin(&self, column: usize) -> &Origin {
+    pub(super) fn origin(&self, column: usize) -> &Origin {
         self.origins.get(column).unwrap_or(&Origin::Absent)
     }
 
     /// The file's own columns behind some of the table's, in rising order.
     pub fn stored(&self, columns: &[usize]) -> Vec<usize> {
-        let stored =
-            |&column: &usize| if let Origin::Stored(at) = self.origin(column) { Some(*at) } else { None };
-        let mut stored: Vec<usize> = columns.iter().filter_map(stored).collect();
-        stored.sort_unstable();
-        stored.dedup();
-        stored
+        Origin::stored(columns.iter().map(|&column| self.origin(column)))
     }
 
     /// Reads the table's `columns` from one piece, as batches of `schema`.
@@ -194,12 +235,8 @@ impl Part {
         let (part, columns, schema) = (Arc::clone(self), Arc::clone(columns), Arc::clone(schema));
         Ok(Box::new(batches.map(move |batch| {
             let batch = batch?;
-            let array = |(&column, field): (&usize, &FieldRef)| match part.origin(column) {
-                Origin::Absent => Ok(new_null_array(field.data_type(), batch.num_rows())),
-                Origin::Constant(value) => value.to_array_of_size(batch.num_rows()),
-                Origin::Stored(at) => {
-                    convert(batch.column(stored.partition_point(|other| other < at)), field)
-                }
+            let array = |(&column, field): (&usize, &FieldRef)| {
+                part.origin(column).values(&batch, &stored, field, |array| convert(array, field))
             };
             batch_of(
                 &schema,

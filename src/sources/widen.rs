@@ -161,6 +161,7 @@ pub fn convert(array: &ArrayRef, field: &FieldRef) -> Result<ArrayRef> {
                 cast(array, &DataType::List(Arc::clone(from)))?.as_list::<i32>().clone().into_parts();
             Arc::new(ListArray::try_new(Arc::clone(to), offsets, convert(&items, to)?, nulls)?)
         }
+        (DataType::RunEndEncoded(_, values), _) => convert(&cast(array, values.data_type())?, field)?,
         (from, DataType::Float64) if from.is_integer() || from.is_decimal() => {
             let floats = cast(array, &DataType::Float64)?;
             if distinct(&cast(&floats, from)?, array)?.has_true() {

@@ -54,6 +54,8 @@ pub struct Stored {
     pub object: Object,
     pub size: u64,
     pub tag: Option<String>,
+    /// In seconds since 1970.
+    pub modified: Option<i64>,
 }
 
 impl Object {
@@ -65,6 +67,14 @@ impl Object {
         let store = known.map_or_else(|| connect(scheme, &root), Ok)?;
         lock(&STORES).insert(root.clone(), Arc::clone(&store));
         Ok(Self { store, root: root.into(), path: Path::parse(key).map_err(io::Error::other)? })
+    }
+
+    pub fn in_memory() -> Self {
+        Self {
+            store: Arc::new(object_store::memory::InMemory::new()),
+            root: "memory://".into(),
+            path: Path::ROOT,
+        }
     }
 
     /// A web server cannot be asked for a listing, and may not serve ranges.
@@ -93,6 +103,10 @@ impl Object {
         let mut files: Vec<_> = found.into_iter().map(below).collect();
         files.sort_by(|a, b| a.0.split('/').cmp(b.0.split('/')));
         Ok(files)
+    }
+
+    pub(super) fn has_anything_below(&self) -> io::Result<bool> {
+        self.run(|own| async move { Ok(own.store.list(Some(&own.path)).try_next().await?.is_some()) })
     }
 
     pub fn read(&self) -> io::Result<Bytes> {
@@ -150,7 +164,7 @@ impl Object {
 
     fn stored(&self, found: ObjectMeta) -> Stored {
         let object = Self { path: found.location, ..self.clone() };
-        Stored { object, size: found.size, tag: found.e_tag }
+        Stored { object, size: found.size, tag: found.e_tag, modified: Some(found.last_modified.timestamp()) }
     }
 
     fn run<T: Send + 'static, F>(&self, request: impl FnOnce(Self) -> F) -> io::Result<T>
@@ -190,12 +204,19 @@ impl Stored {
 fn wait<T: Send + 'static>(
     request: impl Future<Output = object_store::Result<T>> + Send + 'static,
 ) -> io::Result<T> {
+    on_network(request)?.map_err(describe)
+}
+
+/// Waits for work that does little but make requests.
+pub fn on_network<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> io::Result<T> {
     let (sender, receiver) = std::sync::mpsc::channel();
-    NETWORK
-        .as_ref()
-        .map_err(|error| io::Error::other(error.to_string()))?
-        .spawn(async move { sender.send(request.await).is_ok() });
-    tokio::task::block_in_place(|| receiver.recv()).map_err(io::Error::other)?.map_err(describe)
+    network()?.spawn(async move { sender.send(work.await).is_ok() });
+    tokio::task::block_in_place(|| receiver.recv())
+        .map_err(|_| io::Error::other("a request ended with no answer"))
+}
+
+pub fn network() -> io::Result<&'static Runtime> {
+    NETWORK.as_ref().map_err(|error| io::Error::other(error.to_string()))
 }
 
 fn connect(scheme: &str, root: &str) -> io::Result<Arc<dyn ObjectStore>> {

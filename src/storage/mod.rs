@@ -7,8 +7,12 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs, io};
 
 use bytes::Bytes;
+use percent_encoding::percent_decode_str;
+use url::{Position, Url};
 
-pub use cloud::{Object, Stored};
+#[cfg(feature = "iceberg")]
+pub use cloud::network;
+pub use cloud::{Object, Stored, on_network};
 pub use draft::{DRAFT_PREFIX, Draft, folder_of, sync_folder};
 
 /// A file or a folder, which need not exist.
@@ -29,6 +33,44 @@ impl Location {
 
     pub fn of_path(path: &Path) -> io::Result<Self> {
         path.to_str().map_or(Ok(Self::Local(path.into())), Self::parse)
+    }
+
+    pub fn of_url(url: &Url) -> io::Result<Self> {
+        let path = percent_decode_str(url.path()).decode_utf8().map_err(io::Error::other)?;
+        Self::parse(&format!("{}{path}", &url[..Position::BeforePath]))
+    }
+
+    /// As a folder, so with a slash at its end.
+    pub fn url(&self) -> io::Result<Url> {
+        let url = match self {
+            Self::Local(path) => Url::from_directory_path(fs::canonicalize(path)?).ok(),
+            Self::Cloud(object) => Url::parse(&object.root).ok().and_then(|mut url| {
+                url.path_segments_mut().ok()?.pop_if_empty().extend(object.path.parts()).push("");
+                Some(url)
+            }),
+        };
+        url.ok_or_else(|| io::Error::other("it has no URL"))
+    }
+
+    /// The folder that it is in, and its own name.
+    pub fn split(&self) -> Option<(Self, String)> {
+        match self {
+            Self::Local(path) => {
+                let path = std::path::absolute(path).ok()?;
+                Some((Self::Local(path.parent()?.into()), path.file_name()?.to_string_lossy().into()))
+            }
+            Self::Cloud(object) => {
+                let folder = Object { path: object.path.parent()?, ..object.clone() };
+                Some((Self::Cloud(folder), object.path.filename()?.into()))
+            }
+        }
+    }
+
+    pub fn is_folder(&self) -> io::Result<bool> {
+        match self {
+            Self::Local(path) => Ok(path.is_dir()),
+            Self::Cloud(object) => object.has_anything_below(),
+        }
     }
 
     /// `below` has `/` between its parts.

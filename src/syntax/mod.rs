@@ -1,6 +1,7 @@
 //! SQL text to statements: standard SQL, and ours around it.
 
 mod macros;
+mod monitor;
 mod probe;
 mod publish;
 mod statement;
@@ -20,6 +21,7 @@ use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer, TokenizerError};
 
 pub(crate) use macros::Macro;
+pub(crate) use monitor::{Accept, Metric, Monitor, Subject, Thresholds, Watched};
 pub(crate) use probe::{Indicator, Operand, Probe, ProbeJob, Strategy};
 pub(crate) use publish::{NativeText, Place, Publish, Target};
 pub(crate) use statement::{Attach, Command, Copy, Declaration, Gate, Kind, Run};
@@ -102,7 +104,7 @@ impl Statement {
     pub fn has_rows(&self) -> bool {
         !self.starts_with(&[
             "CREATE", "DROP", "SET", "COPY", "INSERT", "UPDATE", "DELETE", "ATTACH", "DETACH", "INCLUDE",
-            "STOP",
+            "STOP", "ACCEPT",
         ])
     }
 

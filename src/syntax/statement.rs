@@ -8,16 +8,16 @@ use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::tokens::is_word;
-use super::{Indicator, Macro, Probe, Publish, Suite, Table, Words, refuse};
+use super::{Accept, Indicator, Macro, Monitor, Probe, Publish, Suite, Table, Words, refuse};
 use crate::error::{Explained, Source, did_you_mean};
 use crate::live::AttachOptions;
 
-const FIRST_WORDS: [&str; 19] = [
+const FIRST_WORDS: [&str; 20] = [
     "SELECT", "FROM", "WITH", "VALUES", "CREATE", "DROP", "RUN", "EXPLAIN", "DESCRIBE", "SHOW", "COPY",
-    "SET", "INSERT", "DELETE", "ATTACH", "DETACH", "PUBLISH", "STOP", "INCLUDE",
+    "SET", "INSERT", "DELETE", "ATTACH", "DETACH", "PUBLISH", "STOP", "INCLUDE", "ACCEPT",
 ];
 
-const LISTINGS: [&str; 6] = ["suites", "checks", "probes", "indicators", "macros", "connections"];
+const LISTINGS: [&str; 7] = ["suites", "checks", "probes", "indicators", "monitors", "macros", "connections"];
 
 pub enum Command {
     Sql(Box<ast::Statement>),
@@ -26,6 +26,7 @@ pub enum Command {
     Attach(Attach),
     Detach(Ident),
     Run(Run),
+    Accept(Accept),
     ExplainRun(Run),
     StopUnless(Gate),
     Publish(Box<Publish>),
@@ -43,13 +44,14 @@ pub enum Kind {
     Probe,
     Indicator,
     Macro,
+    Monitor,
 }
 
 impl Kind {
-    const ALL: [Self; 4] = [Self::Suite, Self::Probe, Self::Indicator, Self::Macro];
+    const ALL: [Self; 5] = [Self::Suite, Self::Probe, Self::Indicator, Self::Macro, Self::Monitor];
 
     pub fn word(self) -> &'static str {
-        ["suite", "probe", "indicator", "macro"][self as usize]
+        ["suite", "probe", "indicator", "macro", "monitor"][self as usize]
     }
 
     /// Takes `before`, if the word of a kind follows it.
@@ -63,6 +65,7 @@ pub enum Declaration {
     Probe(Box<Probe>),
     Indicator(Box<Indicator>),
     Macro(Box<Macro>),
+    Monitor(Box<Monitor>),
 }
 
 impl Declaration {
@@ -71,6 +74,7 @@ impl Declaration {
             Kind::Suite => Self::Suite(Suite::parse(parser, source)?.into()),
             Kind::Probe => Self::Probe(Probe::parse(parser, source)?.into()),
             Kind::Indicator => Self::Indicator(Indicator::parse(parser, source)?.into()),
+            Kind::Monitor => Self::Monitor(Monitor::parse(parser, source)?.into()),
             Kind::Macro => Self::Macro(Macro::parse(parser)?.into()),
         })
     }
@@ -81,6 +85,7 @@ impl Declaration {
             Self::Probe(_) => Kind::Probe,
             Self::Indicator(_) => Kind::Indicator,
             Self::Macro(_) => Kind::Macro,
+            Self::Monitor(_) => Kind::Monitor,
         }
     }
 
@@ -90,6 +95,7 @@ impl Declaration {
             Self::Probe(probe) => probe.name.clone(),
             Self::Indicator(indicator) => Ident::with_span(indicator.place.1, &indicator.code),
             Self::Macro(own) => own.name.clone(),
+            Self::Monitor(monitor) => monitor.name.clone(),
         }
     }
 }
@@ -152,6 +158,8 @@ fn command(parser: &mut Parser, source: &Arc<Source>) -> Result<Command, ParserE
         Command::Drop { kind, if_exists: parser.take("IF EXISTS"), name: parser.parse_identifier()? }
     } else if parser.take("PUBLISH") {
         Command::Publish(Publish::parse(parser)?.into())
+    } else if parser.take("ACCEPT") {
+        Command::Accept(Accept::parse(parser)?)
     } else if parser.take("STOP") {
         Command::StopUnless(parser.require("UNLESS").and_then(|()| gate(parser))?)
     } else if parser.take("INCLUDE") {

@@ -17,7 +17,7 @@ pub type Variables = HashMap<String, String>;
 pub const DISTINCT_OPERATORS: [&str; 2] = ["IS DISTINCT FROM", "IS NOT DISTINCT FROM"];
 
 /// The table functions whose arguments are tables.
-const TAKE_TABLES: [&str; 2] = ["profile", "compare"];
+const TAKE_TABLES: [&str; 3] = ["profile", "compare", "drift"];
 
 const SET_OPERATORS: [&str; 3] = ["UNION", "EXCEPT", "INTERSECT"];
 

@@ -15,6 +15,7 @@ mod pattern;
 pub mod profile;
 mod scalar;
 pub mod semantic;
+pub mod series;
 pub mod values;
 
 use std::sync::Arc;
@@ -27,7 +28,7 @@ pub use missing::Placeholders;
 pub use options::Options;
 pub use scalar::placeholders_of;
 
-/// Registers every aggregate and scalar function.
+/// Registers every aggregate, scalar and window function.
 pub fn register_all(registry: &mut dyn FunctionRegistry) -> Result<()> {
     register_with(registry, &Placeholders::default())
 }
@@ -40,7 +41,7 @@ pub fn register_with(registry: &mut dyn FunctionRegistry, placeholders: &Placeho
     for function in aggregate::functions(placeholders) {
         registry.register_udaf(Arc::new(function))?;
     }
-    Ok(())
+    registry.register_udwf(Arc::new(series::function())).map(drop)
 }
 
 pub fn aggregate_docs() -> impl Iterator<Item = &'static FunctionDoc> {

@@ -14,6 +14,7 @@ use super::Binder;
 use super::tables::replace;
 use crate::arguments::{self, Argument, Arguments};
 use crate::compare::CompareOptions;
+use crate::drift::Drift;
 use crate::error::{Error, Explained, did_you_mean};
 use crate::plans::Plannable;
 use crate::profile::Profile;
@@ -21,9 +22,10 @@ use crate::rules::{Bind, SuitePlan, Wanted, rows_plan};
 use crate::sources::{Format, ReadOptions};
 use crate::syntax::{Table, select_all};
 
-pub const TABLE_FUNCTIONS: [&str; 11] = [
+pub const TABLE_FUNCTIONS: [&str; 12] = [
     "profile",
     "compare",
+    "drift",
     "failed_rows",
     "passed_rows",
     "query",
@@ -93,23 +95,43 @@ impl Binder<'_> {
                 };
                 self.defer(factor, &function, &tables, Box::new(plan))
             }
+            "drift" => {
+                let tables: [_; 2] = call.positional("before, after")?;
+                call.options.finish()?;
+                self.defer(factor, &function, &tables, Box::new(|tables| Drift.over(tables)))
+            }
             "query" | "pipeline" => self.open_native(factor, call),
             "failed_rows" => self.suite_rows(factor, call, Wanted::Failed),
             "passed_rows" => self.suite_rows(factor, call, Wanted::Passed),
-            reader => {
-                let [paths] = call.positional("'path'")?;
-                let wrong =
-                    || plan_datafusion_err!("{reader} takes a path, or a list of paths").at(paths.span());
-                let paths = arguments::texts(&self.constant(&paths)?)
-                    .filter(|paths| !paths.is_empty())
-                    .ok_or_else(wrong)?;
-                let format = Format::ALL
-                    .into_iter()
-                    .find(|format| reader.ends_with(format.name()))
-                    .ok_or_else(wrong)?;
-                self.open_files(factor, paths, ReadOptions::new(format, call.options)?)
-            }
+            _ => self
+                .reader_arguments(call)
+                .and_then(|(paths, options)| self.open_files(factor, paths, options)),
         }
+    }
+
+    /// The paths and the options of a table that is nothing but files.
+    pub fn files_of(&self, Table(factor): &Table) -> Result<Option<(Vec<String>, ReadOptions)>> {
+        match (Table::path(factor), factor) {
+            (Some(path), _) => Ok(Some((vec![path.value.clone()], ReadOptions::default()))),
+            (_, TableFactor::Table { name, args: Some(given), .. })
+                if let function = name.to_string().to_lowercase()
+                    && function.starts_with("read_")
+                    && TABLE_FUNCTIONS.contains(&function.as_str()) =>
+            {
+                self.reader_arguments(self.read_call(&function, &given.args)?).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn reader_arguments(&self, mut call: Call) -> Result<(Vec<String>, ReadOptions)> {
+        let ([paths], reader) = (call.positional("'path'")?, &call.function);
+        let wrong = || plan_datafusion_err!("{reader} takes a path, or a list of paths").at(paths.span());
+        let paths =
+            arguments::texts(&self.constant(&paths)?).filter(|paths| !paths.is_empty()).ok_or_else(wrong)?;
+        let format =
+            Format::ALL.into_iter().find(|format| reader.ends_with(format.name())).ok_or_else(wrong)?;
+        Ok((paths, ReadOptions::new(format, call.options)?))
     }
 
     fn read_call(&self, function: &str, given: &[FunctionArg]) -> Result<Call> {

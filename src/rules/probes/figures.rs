@@ -226,7 +226,9 @@ pub fn comparison_plan(tables: [LogicalPlan; 2], key: &[Ident]) -> Result<Logica
     let (left, mut key) = (left?, Vec::from_iter(key.iter().map(|name| name.value.clone())));
     let right = right?;
     if left.schema().fields().len() != right.schema().fields().len() {
-        let [left, right] = [&left, &right].map(|table| Vec::from_iter(table.schema().fields().iter().map(|field| field.name().as_str())).join(", "));
+        let [left, right] = [&left, &right].map(|table| {
+            Vec::from_iter(table.schema().fields().iter().map(|field| field.name().as_str())).join(", ")
+        });
         return plan_err!("columns pair by position, but one query has ({left}) and the other ({right})");
     }
     key.extend(left.schema().fields().first().filter(|_| key.is_empty()).map(|first| first.name().clone()));

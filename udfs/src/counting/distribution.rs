@@ -55,6 +55,17 @@ impl Distribution {
         self.rows
     }
 
+    /// Each key with its count, in order.
+    pub fn iter(&self) -> impl Iterator<Item = Result<(u64, u64)>> {
+        self.stretches.iter().flat_map(|stretch| {
+            let (pairs, error) = match stretch.run.read_all() {
+                Ok(counted) => (counted.iter().collect(), None),
+                Err(error) => (Vec::new(), Some(Err(error))),
+            };
+            pairs.into_iter().map(Ok).chain(error)
+        })
+    }
+
     /// How many rows have a key for which `is_low` holds. It must hold for a prefix of the keys.
     pub fn rows_while(&self, is_low: impl Fn(u64) -> bool) -> Result<u64> {
         let after = self.stretches.partition_point(|stretch| is_low(stretch.first_key));

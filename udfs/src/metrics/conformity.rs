@@ -127,12 +127,17 @@ impl Conformity {
     }
 
     /// The type of one group, with its conforming rows.
-    fn fit(&self, counters: &[u64]) -> Option<(&'static SemanticType, u64)> {
+    pub fn fit(&self, counters: &[u64]) -> Option<(&'static SemanticType, u64)> {
         let fits = self.types.iter().rev().filter_map(|&(kind, start)| {
             let forms = &counters[start..start + kind.forms];
             (self.is_given || (kind.detect)(forms, counters[0])).then(|| (kind, forms.iter().sum()))
         });
         fits.max_by_key(|&(_, conforming)| conforming)
+    }
+
+    /// Of one group: each type, with the values that conform to it.
+    pub fn conforming(&self, counters: &[u64]) -> impl Iterator<Item = (&'static SemanticType, u64)> {
+        self.types.iter().map(|&(kind, start)| (kind, counters[start..start + kind.forms].iter().sum()))
     }
 
     /// Of one group: the values that are not missing, and those that are dates.

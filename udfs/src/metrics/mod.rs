@@ -6,7 +6,7 @@
 //!
 //! To add one, write its [`Definition`] and add it to its file's `METRICS`.
 
-pub(crate) mod conformity;
+pub mod conformity;
 pub(crate) mod frequency;
 pub(crate) mod interval_chart;
 pub(crate) mod lists;

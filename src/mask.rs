@@ -1,4 +1,4 @@
-//! Keeps Social Security and card numbers, and secrets, out of what is stored.
+//! Keeps Social Security and card numbers, and secrets, out of what is stored or sent.
 
 use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
@@ -22,7 +22,7 @@ fn is(kind: &str, text: &str) -> bool {
 }
 
 /// A number may stand among others, as in `2024 4111 1111 1111 1111`.
-fn masked_text(text: &str) -> Cow<'_, str> {
+pub fn masked_text(text: &str) -> Cow<'_, str> {
     let mask = |found: &Captures| {
         let (digits, mut masked) = (&found[0], found[0].as_bytes().to_vec());
         let marks: Vec<usize> =
@@ -42,6 +42,10 @@ fn masked_text(text: &str) -> Cow<'_, str> {
     DIGITS.as_ref().map_or(text.into(), |digits| digits.replace_all(text, mask))
 }
 
+pub fn is_card(figure: f64) -> bool {
+    figure >= 1e11 && is("credit_card", &figure.to_string())
+}
+
 /// A figure that is a card number becomes NULL. One of nine digits stays, since most such are counts or sums.
 pub fn masked(results: &RecordBatch) -> Result<RecordBatch> {
     let column = |(field, column): (&arrow::datatypes::FieldRef, &ArrayRef)| -> ArrayRef {
@@ -55,10 +59,9 @@ pub fn masked(results: &RecordBatch) -> Result<RecordBatch> {
                 )
             }
             DataType::Float64 => {
-                let is_card = |figure: &f64| *figure >= 1e11 && is("credit_card", &figure.to_string());
                 let figures = column.as_primitive::<Float64Type>().iter();
                 Arc::new(
-                    figures.map(|figure| figure.filter(|figure| !is_card(figure))).collect::<Float64Array>(),
+                    figures.map(|figure| figure.filter(|figure| !is_card(*figure))).collect::<Float64Array>(),
                 )
             }
             _ => Arc::clone(column),

@@ -1,0 +1,385 @@
+//! Runs monitors, and `ACCEPT`.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use arrow::array::{AsArray, RecordBatch, StringArray};
+use arrow::compute::{cast, concat_batches};
+use arrow::datatypes::{DataType, Float64Type, SchemaRef};
+use assay_udfs::values::spellings;
+use datafusion::common::{DFSchema, Result, plan_err};
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::utils::find_aggregate_exprs;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::sql::sqlparser::ast::{self, Spanned};
+use futures::StreamExt;
+use glob::Pattern;
+
+use super::Task;
+use super::bind::Binder;
+use super::run::Findings;
+use crate::error::{Error, Explained};
+use crate::job::lock;
+use crate::plans;
+use crate::report::grouped;
+use crate::rules::monitors::{
+    self, CustomValues, Digest, Review, Sketcher, Survey, Versioning, Watch, stable_hash,
+};
+use crate::rules::{Bind, Outcome, Status};
+use crate::secrets::redacted;
+use crate::sources::{self, Dataset, Listed, ReadOptions};
+use crate::syntax::{Accept, Metric, Monitor, Table, Watched};
+
+/// While one dataset waits for the store or is judged, others keep the cores busy.
+const SIDE_BY_SIDE: usize = 4;
+
+/// A dataset that a monitor watches.
+struct Target {
+    name: String,
+    /// The name of its folder in the store.
+    shelf: String,
+    source: Source,
+}
+
+enum Source {
+    Discovered(Dataset),
+    Named(Box<Table>),
+}
+
+/// What a dataset's rows are read from.
+#[derive(Clone)]
+enum Rows {
+    Files(Arc<[Listed]>, Box<ReadOptions>),
+    Table(Box<Table>),
+}
+
+impl Task {
+    /// A dataset that cannot be read gives a row with its error, and the others go on.
+    pub(super) async fn run_monitor(&self, monitor: &Arc<Monitor>) -> Findings {
+        let failed = |dataset: &str, error| {
+            let error = Error::placed(&error, &monitor.source, None);
+            let outcome = Outcome {
+                suite_name: monitor.name.value.clone(),
+                check_name: Metric::RowCount.name().into(),
+                dataset: dataset.into(),
+                status: Status::Error,
+                message: Some(error.to_string()),
+                ..Outcome::default()
+            };
+            Findings { outcomes: vec![outcome], past: Vec::new(), errors: vec![error] }
+        };
+        let targets = match self.targets(monitor, &[]).await {
+            Ok(targets) => targets,
+            Err(error) => return failed(&monitor.watched.to_string(), error),
+        };
+        let other = match &monitor.consistent_with {
+            Some(table) => Some(Arc::new(self.digest_of(monitor, table).await.map_err(Error::from))),
+            None => None,
+        };
+        let watch = async |target: Target| {
+            let name = target.name.clone();
+            self.watch(monitor, target, other.clone())
+                .await
+                .unwrap_or_else(|error| (failed(&name, error), [0; 2]))
+        };
+        let each: Vec<_> = targets.into_iter().map(|target| watch(target)).collect();
+        let (mut findings, mut files, mut read) = (Findings::default(), 0, 0);
+        for (found, counts) in futures::stream::iter(each).buffered(SIDE_BY_SIDE).collect::<Vec<_>>().await {
+            findings.add(found);
+            (files, read) = (files + counts[0], read + counts[1]);
+        }
+        if files > 0 {
+            self.job.notice(format!(
+                "{}: read {} of {} file(s)",
+                monitor.name.value,
+                grouped(read),
+                grouped(files)
+            ));
+        }
+        findings
+    }
+
+    pub(super) async fn explain_monitor(&self, monitor: &Arc<Monitor>) -> Result<RecordBatch> {
+        let mut lines = Vec::new();
+        for Target { name, source, .. } in self.targets(monitor, &[]).await? {
+            let stated = monitor.versioned_by.as_ref().map(|version| format!("a version for each {version}"));
+            let (reads, is_dated) = match self.rows_of(source).await? {
+                Rows::Table(_) => ("read whole".into(), false),
+                Rows::Files(files, _) => {
+                    (format!("{} file(s), each read once", files.len()), monitors::dates_of(&files).is_some())
+                }
+            };
+            let versions = stated.unwrap_or(format!(
+                "a version for each {}",
+                if is_dated { "date in its paths" } else { "run" }
+            ));
+            lines.push(format!("{}: {reads}, {versions}", redacted(&name)));
+        }
+        let columns = [format!("monitor {}", monitor.name.value), lines.join("\n")]
+            .map(|text| Arc::new(StringArray::from(vec![text])) as _);
+        Ok(RecordBatch::try_new(LogicalPlan::explain_schema(), columns.into())?)
+    }
+
+    pub(super) async fn accept(&self, Accept { monitor: name, only }: Accept) -> Result<()> {
+        let monitor = self.engine.declared().monitor(&name)?;
+        let (targets, store, job) =
+            (self.targets(&monitor, &only).await?, self.engine.0.memory.clone(), Arc::clone(&self.job));
+        let accept = move || {
+            let mut has_any = false;
+            for target in targets {
+                let accepted = monitors::accept(&store, &target.shelf)?;
+                has_any |= accepted
+                    .inspect(|version| {
+                        job.notice(format!("accepted {version} of {}", redacted(&target.name)))
+                    })
+                    .is_some();
+            }
+            if has_any {
+                Ok(())
+            } else {
+                plan_err!("`{}` has judged no version yet; run it first", name.value).at(name.span)
+            }
+        };
+        self.job.compute(accept).await
+    }
+
+    async fn targets(&self, monitor: &Arc<Monitor>, only: &[Pattern]) -> Result<Vec<Target>> {
+        let (root, include, exclude) = match &monitor.watched {
+            Watched::Lake { root, include, exclude } => (root.clone(), include, exclude),
+            Watched::Table(_) if !only.is_empty() => {
+                return plan_err!("only a lake has datasets to choose from");
+            }
+            Watched::Table(table) => {
+                let (name, source) = (table.to_string(), Source::Named(table.clone()));
+                return Ok(vec![Target { shelf: shelf_name(monitor, &name, ""), name, source }]);
+            }
+        };
+        let datasets = self.job.compute({
+            let root = root.clone();
+            move || sources::discover(&root)
+        });
+        let (datasets, root) = (datasets.await?, root.trim_end_matches('/'));
+        let full_name =
+            |dataset: &Dataset| format!("{root}/{}", dataset.name).trim_end_matches('/').to_owned();
+        // A pattern for a folder takes all that is in it.
+        let matches = |patterns: &[Pattern], dataset: &Dataset| {
+            let full_name = full_name(dataset);
+            let mut names = Path::new(&dataset.name).ancestors().chain([Path::new(&full_name)]);
+            names.any(|name| {
+                patterns
+                    .iter()
+                    .any(|pattern| pattern.matches_path(name) || Path::new(pattern.as_str()) == name)
+            })
+        };
+        let is_wanted = |dataset: &Dataset| {
+            [include, only].iter().all(|patterns| patterns.is_empty() || matches(patterns, dataset))
+                && !matches(exclude, dataset)
+        };
+        let (found, target) = (datasets.len(), |dataset: Dataset| Target {
+            name: full_name(&dataset),
+            shelf: shelf_name(monitor, root, &dataset.key),
+            source: Source::Discovered(dataset),
+        });
+        match datasets.into_iter().filter(is_wanted).map(target).collect::<Vec<_>>() {
+            none if none.is_empty() && found > 0 => {
+                plan_err!("the patterns leave none of the {found} dataset(s) under '{root}'")
+            }
+            none if none.is_empty() => plan_err!("there are no datasets under '{root}'"),
+            targets => Ok(targets),
+        }
+    }
+
+    /// Also gives the number of its files, and of those that were read.
+    async fn watch(
+        &self,
+        monitor: &Arc<Monitor>,
+        target: Target,
+        other: Option<Arc<Result<Digest, Error>>>,
+    ) -> Result<(Findings, [u64; 2])> {
+        let rows = self.rows_of(target.source).await?;
+        let review =
+            Review::new(self.survey(target.shelf, &rows, monitor.versioned_by.clone()).await?, monitor);
+        let files =
+            [if let Rows::Files(files, _) = &rows { files.len() } else { 0 }, review.survey.files_read];
+        let mut custom = CustomValues::new();
+        for (_, aggregate) in monitor.custom_metrics() {
+            let values = self.custom_metric(monitor, aggregate, &rows, &review).await;
+            custom.push(values.map_err(|error| Error::placed(&error, &monitor.source, None)));
+        }
+        let mistakes = custom
+            .iter()
+            .filter_map(|values| values.as_ref().err())
+            .chain(other.iter().filter_map(|other| other.as_ref().as_ref().err()));
+        let errors = mistakes.cloned().collect();
+        let [outcomes, past] =
+            self.job.compute(move || review.finish(&target.name, &custom, other.as_deref())).await?;
+        Ok((Findings { outcomes, past, errors }, files.map(|count| count as u64)))
+    }
+
+    async fn digest_of(&self, monitor: &Monitor, table: &Table) -> Result<Digest> {
+        let rows = Rows::Table(Box::new(table.clone()));
+        self.survey(shelf_name(monitor, &table.to_string(), "other"), &rows, None).await?.into_digest()
+    }
+
+    async fn rows_of(&self, source: Source) -> Result<Rows> {
+        let task = self.clone();
+        self.bind(move |binder| match source {
+            Source::Discovered(dataset) => Ok(Rows::Files(dataset.list(&task.job)?.into(), Box::default())),
+            Source::Named(table) => Ok(match binder.files_of(&table)? {
+                Some((paths, options)) => Rows::Files(
+                    sources::list(&paths, options.format, &task.engine.0.stdin, &task.job)?.into(),
+                    options.into(),
+                ),
+                None => Rows::Table(table),
+            }),
+        })
+        .await
+    }
+
+    async fn survey(&self, shelf: String, rows: &Rows, version: Option<ast::Expr>) -> Result<Survey> {
+        let (task, placeholders) = (self.clone(), self.engine.declared().placeholders.clone());
+        let open = move |task: &Task| Watch::new(task.engine.0.memory.shelf(&shelf)?, jiff::Timestamp::now());
+        let table = match rows.clone() {
+            Rows::Table(table) => table,
+            Rows::Files(files, options) => {
+                return self
+                    .job
+                    .compute(move || {
+                        let planned: Mutex<HashMap<SchemaRef, Versioning>> = Mutex::default();
+                        let by_row = |schema: &SchemaRef| {
+                            let known = lock(&planned).get(schema).cloned();
+                            let versioning =
+                                known.map_or_else(|| task.versioning(version.as_ref(), schema), Ok)?;
+                            Ok(lock(&planned).entry(Arc::clone(schema)).or_insert(versioning).clone())
+                        };
+                        open(&task)?.survey_files(
+                            &files,
+                            &options,
+                            &placeholders,
+                            version.as_ref().map(|_| &by_row as _),
+                            &task.job,
+                        )
+                    })
+                    .await;
+            }
+        };
+        let plan = self
+            .state
+            .create_physical_plan(&self.plan_query(move |binder| binder.table(&table)).await?)
+            .await?;
+        let (schema, is_dated) = (plan.schema(), version.is_some());
+        let versioning = self.job.compute({
+            let (task, schema) = (self.clone(), Arc::clone(&schema));
+            move || task.versioning(version.as_ref(), &schema)
+        });
+        let versioning = versioning.await?;
+        let start = || Ok(Sketcher::new(&schema, versioning.clone(), &placeholders));
+        let parts = plans::fold_partitions(&plan, &self.state.task_ctx(), start, Sketcher::add).await?;
+        self.job
+            .compute(move || {
+                let sketches = parts.into_iter().try_fold(Default::default(), |all, part| {
+                    monitors::merge_versions(all, part.finish()?)
+                })?;
+                open(&task)?.survey_table(sketches, is_dated)
+            })
+            .await
+    }
+
+    /// Blocks, to plan.
+    fn versioning(&self, version: Option<&ast::Expr>, schema: &SchemaRef) -> Result<Versioning> {
+        let Some(version) = version else { return Ok(Versioning::Fixed(Some(String::new()))) };
+        let schema = DFSchema::try_from(Arc::clone(schema))?;
+        let expr = Binder::new(self).expr(version, &schema)?;
+        // As a plan, so that the expression means what it would in a query.
+        let empty = LogicalPlan::EmptyRelation(datafusion::logical_expr::EmptyRelation {
+            produce_one_row: false,
+            schema: schema.clone().into(),
+        });
+        let plan = LogicalPlanBuilder::from(empty).project([expr]).at(version.span())?.build()?;
+        let plan = self.state.analyzer().execute_and_check(plan, self.state.config_options(), |_, _| {})?;
+        let expr = plan.expressions().remove(0).unalias();
+        self.state.create_physical_expr(expr, &schema).at(version.span()).map(Versioning::ByRow)
+    }
+
+    /// Any aggregate may be one, so no state is kept: the versions that are to be judged are read for it.
+    async fn custom_metric(
+        &self,
+        monitor: &Monitor,
+        aggregate: &ast::Expr,
+        rows: &Rows,
+        review: &Review,
+    ) -> Result<HashMap<String, Option<f64>>> {
+        let mut scans: Vec<(Option<String>, Rows)> = Vec::new();
+        match (rows, &monitor.versioned_by) {
+            (Rows::Table(_), _) => scans.push((Some(review.newest().into()), rows.clone())),
+            (Rows::Files(files, options), version) => {
+                let subset = |places: &[usize]| {
+                    Rows::Files(places.iter().map(|&place| files[place].clone()).collect(), options.clone())
+                };
+                let versions = review.files_to_judge().into_iter();
+                if version.is_some() {
+                    let places: std::collections::BTreeSet<usize> =
+                        versions.flat_map(|(_, places)| places).copied().collect();
+                    scans.push((None, subset(&Vec::from_iter(places))));
+                } else {
+                    scans.extend(versions.map(|(key, places)| (Some(key.into()), subset(places))));
+                }
+            }
+        }
+        let (mut values, written) = (HashMap::new(), aggregate);
+        for (key, rows) in scans {
+            let (task, aggregate, version) = (self.clone(), aggregate.clone(), monitor.versioned_by.clone());
+            let plan = move |binder: &Binder| {
+                let table = match &rows {
+                    Rows::Table(table) => binder.table(table)?,
+                    Rows::Files(files, options) => {
+                        let table = sources::open_listed("files".into(), files.to_vec(), options, &task.job)?;
+                        LogicalPlanBuilder::scan("files", provider_as_source(Arc::new(table)), None)?
+                            .build()?
+                    }
+                };
+                let version = version
+                    .as_ref()
+                    .map_or(Ok(lit(datafusion::common::ScalarValue::Utf8(key.clone()))), |version| {
+                        binder.expr(version, table.schema())
+                    })?;
+                let value = binder.expr(&aggregate, table.schema())?;
+                let calls = find_aggregate_exprs([&value]);
+                if calls.is_empty() {
+                    return plan_err!(
+                        "a metric is an aggregate, such as count(*) FILTER (WHERE {aggregate})"
+                    )
+                    .at(aggregate.span());
+                }
+                let groups = version.as_literal().is_none().then(|| version.clone().alias("__version"));
+                let version = groups.as_ref().map_or(version, |_| datafusion::prelude::ident("__version"));
+                LogicalPlanBuilder::from(table)
+                    .aggregate(groups, calls)?
+                    .project([version, value.alias("__value")])
+                    .at(aggregate.span())?
+                    .build()
+            };
+            let found = self.query(self.plan_query(plan).await?).await?.collect().await?;
+            let found = concat_batches(&found.schema, &found.batches)?;
+            if !found.column(1).data_type().is_numeric() && !found.column(1).data_type().is_null() {
+                return plan_err!(
+                    "{written} is {}, and not a number",
+                    crate::types::sql_name(found.column(1).data_type())
+                );
+            }
+            let numbers = cast(found.column(1), &DataType::Float64)?;
+            let keyed = spellings(found.column(0))?.into_iter().zip(numbers.as_primitive::<Float64Type>());
+            values.extend(keyed.filter_map(|(key, value)| Some((key?, value))));
+        }
+        Ok(values)
+    }
+}
+
+/// A monitor that is declared again on the same data finds its past.
+fn shelf_name(monitor: &Monitor, table: &str, part: &str) -> String {
+    let version =
+        monitor.versioned_by.as_ref().map_or(String::new(), |version| version.to_string().to_lowercase());
+    let table = table.trim_start_matches("./").trim_end_matches('/');
+    format!("{:016x}", stable_hash(&[&monitor.name.value.to_lowercase(), table, part, &version].join("\0")))
+}
