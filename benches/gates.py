@@ -40,7 +40,10 @@ def expect(assay: list[str], sql: str, wanted: int) -> None:
 def publish(assay: list[str], data: Path, work: Path, rounds: int) -> None:
     # Some of the checks fail on purpose, and then nothing would be published.
     suite = (HERE / "lineitem.sql").read_text().split("RUN ")[0].replace("${data}", str(data))
-    lines = [f"{line.rstrip(',')} WARN{',' * line.endswith(',')}" if line.startswith("  ") else line for line in suite.splitlines()]
+    lines = [
+        f"{line.rstrip(',')} WARN{',' * line.endswith(',')}" if line.startswith("  ") else line
+        for line in suite.splitlines()
+    ]
     sql = "\n".join([*lines, f"PUBLISH lineitem_ok TO '{work}/gold.parquet' OVERWRITE"])
     copy = f"COPY '{data}/lineitem.parquet' TO '{work}/copy.parquet'"
     ours, plain = best(rounds, [*assay, "-c", sql], [*assay, "-c", copy])

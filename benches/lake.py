@@ -52,7 +52,9 @@ def main() -> None:
         work = Path(scratch)
 
         def monitor(store: str) -> Run:
-            return run([args.assay, "monitor", str(lake), "--store", str(work / store), "-o", str(work / f"{store}.parquet")])
+            return run(
+                [args.assay, "monitor", str(lake), "--store", str(work / store), "-o", str(work / f"{store}.parquet")]
+            )
 
         first = min((monitor(f"store{at}") for at in range(args.rounds)), key=lambda one: one.seconds)
         peer = run([sys.executable, "-c", SUMMARIZE, str(lake)])
@@ -63,7 +65,9 @@ def main() -> None:
         added = [write(lake, dataset, DAYS, rows) for dataset in range(DATASETS)]
         try:
             later = min((monitor(f"store{at}") for at in range(args.rounds)), key=lambda one: one.seconds)
-            print(f"with 1% more files: {later.seconds:.2f} s, which is {later.seconds / first.seconds:.1%} of the first")
+            print(
+                f"with 1% more files: {later.seconds:.2f} s, which is {later.seconds / first.seconds:.1%} of the first"
+            )
             for dataset in range(4):
                 write(lake, dataset, 90, rows, salt=1)
                 write(lake, dataset + 4, 95, rows).unlink()
@@ -79,7 +83,10 @@ def main() -> None:
         # Where each run is a version, a fresh run has no past, so only its figures can agree.
         wanted = "check_name NOT IN ('recency', 'schema', 'data_drift', 'new_values') OR length(group_key) = 10"
         figures = f"SELECT dataset, check_name, column_name, metric, total, if(length(group_key) = 10, (group_key, {COLUMNS})::TEXT, '')"
-        old, fresh = (f"{figures} FROM '{work / name}.parquet' WHERE ({wanted}) AND check_name <> 'recency'" for name in ["store0", "fresh"])
+        old, fresh = (
+            f"{figures} FROM '{work / name}.parquet' WHERE ({wanted}) AND check_name <> 'recency'"
+            for name in ["store0", "fresh"]
+        )
         if differing := duckdb.sql(f"{old} EXCEPT {fresh}").fetchall():
             sys.exit(f"{len(differing)} results differ from a fresh run's, such as {differing[0]}")
         print(f"All {len(duckdb.sql(old).fetchall()):,} results equal a fresh run's.")

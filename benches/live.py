@@ -49,7 +49,9 @@ def load(assay: str, orders: Path) -> None:
         run([assay, "-c", f"ATTACH '{target}' AS db (READ_WRITE); INSERT INTO db.orders FROM '{orders}'"])
     for name in ["same", "changed"]:
         psql(f"CREATE TABLE {name} (LIKE orders INCLUDING ALL); INSERT INTO {name} TABLE orders")
-    psql("UPDATE changed SET o_totalprice = o_totalprice + 1 WHERE o_orderkey % 8000 = 1", "VACUUM ANALYZE", "CHECKPOINT")
+    psql(
+        "UPDATE changed SET o_totalprice = o_totalprice + 1 WHERE o_orderkey % 8000 = 1", "VACUUM ANALYZE", "CHECKPOINT"
+    )
     collection = pymongo.MongoClient(MONGODB).get_default_database().orders
     collection.drop()
     as_bson = pl.col("o_totalprice").cast(pl.Float64), pl.col("o_orderdate").cast(pl.Datetime("ms"))

@@ -38,7 +38,9 @@ def read_mongodb(url: str, parts: str) -> Any:
 def compare(url: str, other: str, threads: str) -> Answer:
     columns = ("o_custkey", "o_orderstatus", "o_totalprice", "o_orderdate", "o_orderpriority", "o_clerk")
     columns_left = ("o_shippriority", "o_comment")
-    tables = [reladiff.connect_to_table(url, name, "o_orderkey", thread_count=int(threads)) for name in ["orders", other]]
+    tables = [
+        reladiff.connect_to_table(url, name, "o_orderkey", thread_count=int(threads)) for name in ["orders", other]
+    ]
     # The algorithm for tables in two databases, which is the job being timed.
     rows = reladiff.diff_tables(
         *tables, extra_columns=columns + columns_left, algorithm="hashdiff", max_threadpool_size=int(threads)

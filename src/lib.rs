@@ -10,6 +10,7 @@
 
 mod arguments;
 mod compare;
+pub mod contract;
 mod drift;
 mod engine;
 mod error;
@@ -22,12 +23,15 @@ mod mask;
 mod nested;
 mod plans;
 mod profile;
+mod quoting;
 pub mod report;
+mod row;
 mod rules;
 mod secrets;
 mod semantics;
 mod sources;
 mod storage;
+mod suggest;
 mod syntax;
 mod types;
 
@@ -37,6 +41,7 @@ pub use engine::{Engine, Options, Output, Rows, Script, Step};
 pub use error::Error;
 pub use job::Progress;
 pub use limits::STACK_BYTES;
+pub use quoting::{quoted_name, quoted_text};
 pub use rules::Status;
 pub use secrets::redacted;
 pub use syntax::Statement;

@@ -52,11 +52,7 @@ pub fn masked(results: &RecordBatch) -> Result<RecordBatch> {
         match column.data_type() {
             DataType::Utf8 if field.name() != "run_id" => {
                 let texts = column.as_string::<i32>().iter();
-                Arc::new(
-                    texts
-                        .map(|text| Some(masked_text(&redacted(text?)).into_owned()))
-                        .collect::<StringArray>(),
-                )
+                Arc::new(texts.map(|text| Some(harmless(text?))).collect::<StringArray>())
             }
             DataType::Float64 => {
                 let figures = column.as_primitive::<Float64Type>().iter();
@@ -72,4 +68,12 @@ pub fn masked(results: &RecordBatch) -> Result<RecordBatch> {
         Arc::clone(&schema),
         schema.fields().iter().zip(results.columns()).map(column).collect(),
     )?)
+}
+
+/// For text that leaves in a page, a report or an alert. A card number that became a float has no digits worth showing.
+pub fn harmless(text: &str) -> String {
+    match text.contains('e') && text.parse().is_ok_and(is_card) {
+        true => "****".into(),
+        false => masked_text(&redacted(text)).into_owned(),
+    }
 }

@@ -159,3 +159,31 @@ fn raha_pairs_differ_in_their_known_rows_and_cells() {
         assert_eq!(session.lines(&sql), [expected], "{name}");
     }
 }
+
+#[test]
+fn delta_tables_have_their_rows() {
+    let Some(corpus) = named("ASSAY_CORPUS") else { return };
+    let session = Session::new();
+    for (name, expected) in json(corpus.join("delta/expected.json")).as_object().unwrap() {
+        session.engine.set_variable("table", corpus.join("delta").join(name).to_str().unwrap());
+        let sql = "SELECT (SELECT count(*) FROM '${table}/delta'), count(*) FROM compare('${table}/delta', '${table}/expected')";
+        assert_eq!(session.lines(sql), [format!("{}|0", expected["expected_rows"])], "{name}");
+        assert!(session.error("FROM '${table}/delta/**/*.parquet'").contains("Delta format"), "{name}");
+    }
+}
+
+/// People who marked the first series put its change at 143 to 146.
+#[test]
+fn metric_pattern_finds_the_changes_that_were_made() {
+    let Some(corpus) = named("ASSAY_CORPUS") else { return };
+    for (number, expected) in [(1, &["144|sudden"][..]), (3, &["42|blip", "179|sudden"]), (5, &[])] {
+        let series = format!(
+            "SELECT unnest(series[1].raw) AS v, unnest(time.index) AS t FROM '{}/tcpd/quality_control_{number}.json'",
+            corpus.display()
+        );
+        let sql = format!(
+            "FROM (SELECT t, metric_pattern(v) OVER (ORDER BY t) AS mark FROM ({series})) WHERE mark IS NOT NULL"
+        );
+        assert_eq!(Session::new().lines(&sql), expected);
+    }
+}

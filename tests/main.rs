@@ -2,14 +2,19 @@
 
 mod cli;
 mod compare;
+mod contracts;
 mod corpus;
 mod docs;
 mod files;
 mod fuzz;
 mod gates;
+mod lakes;
 mod limits;
 mod live;
+mod monitors;
 mod properties;
+mod reports;
 mod slt;
 mod store;
+mod suggest;
 mod support;

@@ -6,7 +6,8 @@
 //! - `FILE name`, then the content, with `\n`, `\r`, `\t`, `\s` (a space) and `\xFF` as escapes;
 //! - `ON server`, then statements for that server's own driver to run (see `live::Servers`);
 //! - `NOTICES`, which gives what the engine noted during the statement before;
-//! - `RUN ... SHOWING a, b`, which gives only those columns of the results.
+//! - `RUN ... SHOWING a, b`, which gives only those columns of the results. With `HAVING word` after
+//!   them, it gives only the rows that match that regular expression.
 
 use std::sync::Arc;
 
@@ -51,7 +52,8 @@ impl Database {
             return Ok(Some(self.1.clone()));
         }
         let (sql, shown) = sql.rsplit_once("SHOWING ").map_or((sql, None), |(sql, shown)| (sql, Some(shown)));
-        let rows = self.0.try_run(sql);
+        let (shown, wanted) = shown.map(|shown| shown.split_once(" HAVING ").unwrap_or((shown, ""))).unzip();
+        let (rows, wanted) = (self.0.try_run(sql), regex::Regex::new(wanted.unwrap_or_default()).unwrap());
         self.1 = self.0.engine.progress().take_notices();
         Ok(rows?.map(|mut rows| {
             if let Some(shown) = shown {
@@ -59,7 +61,7 @@ impl Database {
                     shown.split(", ").map(|name| rows.schema.index_of(name).unwrap()).collect();
                 rows.batches.iter_mut().for_each(|batch| *batch = batch.project(&columns).unwrap());
             }
-            lines(&rows)
+            lines(&rows).into_iter().filter(|line| wanted.is_match(line)).collect()
         }))
     }
 }

@@ -8,7 +8,7 @@ const SUITE: &str = "CREATE SUITE s ON (SELECT 1 AS n) CHECKS (a NOT NULL (n), b
 const COUNTS: &str = "SELECT count(*) AS n, count(DISTINCT run_id) AS runs FROM assay.results";
 
 /// A shell whose commands can reach the S3 server, and a new folder there.
-fn on_s3() -> Option<(Shell, String)> {
+pub fn on_s3() -> Option<(Shell, String)> {
     crate::live::server("s3").map(|_| (Shell::new(), format!("s3://test/{}", fastrand::u64(..))))
 }
 
@@ -21,7 +21,7 @@ fn start(shell: &Shell, store: &str, sql: &str) -> Child {
         .unwrap()
 }
 
-fn query(shell: &Shell, store: &str, sql: &str) -> String {
+pub fn query(shell: &Shell, store: &str, sql: &str) -> String {
     let Ran { code, stdout, stderr } = shell.assay(&["--format", "csv", "--store", store, "-c", sql]);
     assert!(code < 2, "{stderr}");
     stdout.split_once('\n').unwrap_or_default().1.trim_end().into()

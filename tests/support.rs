@@ -146,6 +146,15 @@ impl Shell {
         finish(self.command("assay").args(arguments), b"")
     }
 
+    /// Runs a script of the project's, which must succeed. `None` if there is no Python for it.
+    pub fn python(&self, script: &str, arguments: &[&str]) -> Option<String> {
+        let (python, script) =
+            (crate::corpus::named("ASSAY_PYTHON")?, Path::new(env!("CARGO_MANIFEST_DIR")).join(script));
+        let ran = finish(self.command(python.to_str().unwrap()).arg("-B").arg(script).args(arguments), b"");
+        assert_eq!(ran.code, 0, "{}{}", ran.stdout, ran.stderr);
+        Some(ran.stdout)
+    }
+
     pub fn bash(&self, script: &str) -> Ran {
         finish(self.command("bash").args(["-c", script]), b"")
     }

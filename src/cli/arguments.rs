@@ -3,8 +3,8 @@
 use std::num::NonZero;
 use std::path::PathBuf;
 
-use assay::Engine;
 use assay::report::FileFormat;
+use assay::{Engine, quoted_text};
 use clap::{Parser, Subcommand, ValueEnum};
 
 const AFTER_HELP: &str = "With no command, assay starts a REPL, or runs the SQL that is piped to it.
@@ -30,7 +30,7 @@ pub struct Arguments {
     #[arg(long, global = true, value_enum, default_value_t)]
     pub format: Format,
 
-    /// Write the last result to a .parquet, .csv, .tsv, .json or .jsonl file; if that is a RUN, every RUN's
+    /// Write the last result to a .parquet, .csv, .tsv, .json, .jsonl, .html or JUnit .xml file; if that is a RUN, every RUN's
     #[arg(short, long, global = true, value_name = "FILE")]
     pub output: Option<PathBuf>,
 
@@ -49,14 +49,26 @@ pub struct Arguments {
     /// Keep no record of the results
     #[arg(long, global = true, conflicts_with = "store")]
     pub no_store: bool,
+
+    /// If anything fails, post a message that Slack accepts to this URL [default: $ASSAY_WEBHOOK]
+    #[arg(long, global = true, value_name = "URL")]
+    pub webhook: Option<String>,
 }
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// Run scripts, and stop at the first statement that cannot run
+    /// Run scripts or .yaml data contracts, and stop at the first statement that cannot run
     Run {
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
+
+        /// Which of a contract's servers to check
+        #[arg(long, value_name = "NAME")]
+        server: Option<String>,
+
+        /// Print the SQL that a contract stands for, and run nothing
+        #[arg(long)]
+        print: bool,
     },
     /// Describe every column of a table
     Profile {
@@ -67,10 +79,19 @@ pub enum Command {
         #[arg(long)]
         approximate: bool,
     },
+    /// Print a suite of checks that hold on this data
+    Suggest {
+        /// A table as for profile; or a folder of several, or the schema of an attached source
+        table: String,
+    },
     /// Find the rows that differ between two tables; exits 1 if any do
     Compare(Compare),
     /// Find every dataset under a lake's root, learn what is normal, and report what is not
     Monitor(Monitor),
+    /// Write the store's history as a page, by default to report.html
+    Report,
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Debug, clap::Args)]
@@ -101,12 +122,12 @@ impl Monitor {
             [] => String::new(),
             _ => format!(
                 " {word} ({})",
-                Vec::from_iter(patterns.iter().map(|pattern| quoted(pattern))).join(", ")
+                Vec::from_iter(patterns.iter().map(|pattern| quoted_text(pattern))).join(", ")
             ),
         };
         format!(
             "CREATE OR REPLACE MONITOR lake ON LAKE {}{}{}{};\n{} lake",
-            quoted(&self.path),
+            quoted_text(&self.path),
             list("INCLUDE", &self.include),
             list("EXCLUDE", &self.exclude),
             self.versioned_by.as_ref().map_or(String::new(), |version| format!(" VERSIONED BY {version}")),
@@ -171,16 +192,12 @@ pub fn table_sql(typed: &str, engine: &Engine) -> String {
             .split_once('(')
             .is_some_and(|(name, _)| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'));
     match () {
-        () if std::path::Path::new(typed).exists() => quoted(typed),
+        () if std::path::Path::new(typed).exists() => quoted_text(typed),
         () if starts_query => format!("({})", text.trim_end_matches(';')),
         () if is_call || text.starts_with('\'') && text.ends_with('\'') => text.into(),
         () if engine.knows_table(text) => text.into(),
         () => format!("'{}'", typed.replace('\'', "''")),
     }
-}
-
-pub fn quoted(path: &str) -> String {
-    format!("'{}'", path.replace('\'', "''").replace("${", "$${"))
 }
 
 fn variable(typed: &str) -> Result<(String, String), String> {

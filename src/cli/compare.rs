@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use assay::report::{FileFormat, FileWriter};
-use assay::{Engine, Error, Examples, Statement, Status};
+use assay::{Engine, Error, Examples, Statement, Status, quoted_text};
 
-use super::arguments::{Compare, Format, quoted, table_sql};
+use super::arguments::{Compare, Format, table_sql};
+use super::output_file::OutputFile;
 use super::printer::Printer;
 
 /// The rows of each kind that the summary shows.
@@ -18,7 +18,8 @@ pub async fn run(
     printer: &Printer<'_>,
     path: Option<&Path>,
 ) -> Result<Status, Error> {
-    let format = path.map(FileFormat::of_path).transpose()?;
+    let title = format!("{} against {}", arguments.left, arguments.right);
+    let mut file = path.map(|path| OutputFile::new(path, &title)).transpose()?;
     let wants_all_rows = path.is_some() || printer.format != Format::Table;
     let statement = Statement::split(&sql(arguments, wants_all_rows, engine), None).pop();
     let statement = statement.ok_or_else(|| Error::new("a table's quotes do not close"))?;
@@ -27,17 +28,18 @@ pub async fn run(
     if wants_all_rows && path.is_none() {
         printer.print(&mut output, true).await?;
     }
-    let mut file = path
-        .zip(format)
-        .map(|(path, format)| FileWriter::create(path, format, output.schema(), true))
-        .transpose()?;
-
+    file.iter_mut().try_for_each(|file| file.begin(output.schema()))?;
     while let Some(batch) = output.next().await? {
         file.iter_mut().try_for_each(|file| file.write(&batch))?;
         examples.push(picker.pick(&batch)?);
     }
-    file.map_or(Ok(()), FileWriter::finish)?;
     let comparison = output.comparison().ok_or_else(|| Error::new("the comparison did not finish"))?;
+    file.map_or(Ok(()), |file| file.finish(Some(&comparison)))?;
+    if comparison.rows.differences() > 0 {
+        printer.console.alert(|alert| {
+            alert.add_line(&format!("{title}: {} row(s) differ", comparison.rows.differences()))
+        });
+    }
     if printer.format == Format::Table {
         printer.print_comparison(&comparison, output.schema(), &examples)?;
     }
@@ -49,15 +51,16 @@ fn sql(
     wants_all_rows: bool,
     engine: &Engine,
 ) -> String {
-    let list = |names: &[String]| names.iter().map(|name| quoted(name.trim())).collect::<Vec<_>>().join(", ");
+    let list =
+        |names: &[String]| names.iter().map(|name| quoted_text(name.trim())).collect::<Vec<_>>().join(", ");
     let limit = |typed: &String| {
         let (column, amount) = typed.rsplit_once('=').unwrap_or(("*", typed));
         let amount = match amount.trim() {
-            percent if percent.ends_with('%') => quoted(percent),
+            percent if percent.ends_with('%') => quoted_text(percent),
             number if number.parse::<f64>().is_ok_and(f64::is_finite) => number.into(),
-            span => format!("INTERVAL {}", quoted(span)),
+            span => format!("INTERVAL {}", quoted_text(span)),
         };
-        format!("{}, {amount}", quoted(column))
+        format!("{}, {amount}", quoted_text(column))
     };
     let options = [
         (!key.is_empty()).then(|| format!("key => [{}]", list(key))),

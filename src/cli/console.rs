@@ -6,7 +6,7 @@ use std::io::{IsTerminal, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use assay::report::printable;
+use assay::report::{Alert, printable};
 use assay::{Engine, Error, Progress};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use nu_ansi_term::Style;
@@ -33,6 +33,8 @@ pub struct Console {
     bar: ProgressBar,
     /// A notice is given once, however many statements read the file.
     noted: RefCell<HashSet<String>>,
+    /// What has failed so far, if a webhook is to hear of it.
+    pub alert: RefCell<Option<Alert>>,
 }
 
 impl Console {
@@ -41,7 +43,18 @@ impl Console {
         ProgressStyle::with_template("{spinner} {wide_bar} {percent:>3}% {msg}")
             .into_iter()
             .for_each(|style| bar.set_style(style));
-        Self { progress: Arc::clone(engine.progress()), bar, noted: RefCell::default() }
+        Self {
+            progress: Arc::clone(engine.progress()),
+            bar,
+            noted: RefCell::default(),
+            alert: RefCell::default(),
+        }
+    }
+
+    pub fn alert(&self, add: impl FnOnce(&mut Alert)) {
+        if let Some(alert) = &mut *self.alert.borrow_mut() {
+            add(alert);
+        }
     }
 
     /// Takes the bar off the screen, and says what the engine has noted. Call it before printing.

@@ -1,20 +1,22 @@
 //! The command line: the only part that prints.
 
 mod arguments;
+mod commands;
 mod compare;
 mod console;
+mod output_file;
 mod printer;
 mod repl;
 mod script;
 
 use std::io::IsTerminal;
-use std::path::Path;
 use std::process::ExitCode;
 
-use assay::{Engine, Error, Options, STACK_BYTES, Statement, Status};
+use assay::report::Alert;
+use assay::{Engine, Error, Options, STACK_BYTES, Status};
 use clap::Parser;
 
-use arguments::{Arguments, Command, table_sql};
+use arguments::Arguments;
 use console::Console;
 use printer::Printer;
 
@@ -45,35 +47,31 @@ fn run(arguments: Arguments) -> Result<u8, Error> {
     arguments.variables.iter().for_each(|(name, value)| engine.set_variable(name, value));
     let console = Console::new(&engine);
 
-    let code = match statements(&arguments)? {
-        None if arguments.output.is_some() => {
+    let is_repl = arguments.command.is_none() && arguments.sql.is_empty() && std::io::stdin().is_terminal();
+    let code = match is_repl {
+        true if arguments.output.is_some() => {
             Err(Error::new("--output needs -c or a command; in the REPL, use COPY"))
         }
-        None => repl::run(&engine, runtime.handle(), console, arguments.format).map(|()| 0),
-        Some(statements) => {
-            let printer = Printer::for_scripts(arguments.format, &console);
-            let (path, printer) = (arguments.output.as_deref(), &printer);
+        true => repl::run(&engine, runtime.handle(), console, arguments.format).map(|()| 0),
+        false => {
+            let webhook = arguments
+                .webhook
+                .clone()
+                .or_else(|| std::env::var("ASSAY_WEBHOOK").ok())
+                .filter(|url| !url.is_empty());
+            console.alert.replace(webhook.as_deref().map(Alert::new).transpose()?);
+            let statements = commands::statements(&arguments);
             let work = async {
-                let is_all = matches!(arguments.command, None | Some(Command::Run { .. }));
-                let before = script::run(&engine, statements, printer, path.filter(|_| is_all)).await?;
-                let status = match &arguments.command {
-                    _ if before.is_stopped => before.status,
-                    Some(Command::Compare(tables)) => compare::run(&engine, tables, printer, path).await?,
-                    Some(Command::Profile { table, approximate }) => {
-                        let sql = format!(
-                            "FROM profile({}, approximate => {approximate})",
-                            table_sql(table, &engine)
-                        );
-                        script::run(&engine, Statement::split(&sql, None), printer, path).await?.status
-                    }
-                    Some(Command::Monitor(monitor)) => {
-                        script::run(&engine, Statement::split(&monitor.sql(), None), printer, path)
-                            .await?
-                            .status
-                    }
-                    _ => before.status,
-                };
-                Ok(before.status.max(status))
+                let printer = Printer::for_scripts(arguments.format, &console);
+                let outcome = async { commands::run(&engine, &arguments, statements?, &printer).await }.await;
+                let Some(mut alert) = console.alert.take() else { return outcome };
+                if let Err(error) = &outcome {
+                    alert.add_line(&format!("error: {error}"));
+                }
+                match (outcome, alert.send().await) {
+                    (Err(error), Err(unsent)) => Err(error).inspect_err(|_| console::report(&unsent)),
+                    (outcome, sent) => sent.and(outcome),
+                }
             };
             runtime
                 .block_on(console.until_interrupted(work))
@@ -84,22 +82,4 @@ fn run(arguments: Arguments) -> Result<u8, Error> {
     // Waits for cancelled work to let go of its temporary files, but not for it to finish.
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
     code
-}
-
-/// `None` if there are none to be had, and someone is there to type them.
-fn statements(arguments: &Arguments) -> Result<Option<Vec<Statement>>, Error> {
-    let mut statements: Vec<Statement> =
-        arguments.sql.iter().flat_map(|sql| Statement::split(sql, None)).collect();
-    match &arguments.command {
-        Some(Command::Run { files }) => {
-            for file in files {
-                statements.extend(Statement::read(file)?);
-            }
-        }
-        Some(_) => {}
-        None if !arguments.sql.is_empty() => {}
-        None if std::io::stdin().is_terminal() => return Ok(None),
-        None => statements = Statement::read(Path::new("-"))?,
-    }
-    Ok(Some(statements))
 }

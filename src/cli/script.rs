@@ -1,11 +1,10 @@
 //! Runs statements in turn, and sends each result to standard output or to `--output`.
 
-use std::path::Path;
-
-use assay::report::{FileFormat, FileWriter, summary};
-use assay::{Engine, Error, Output, Script, Statement, Status, Step};
+use assay::report::summary;
+use assay::{Comparison, Engine, Error, Output, Script, Statement, Status, Step};
 
 use super::console;
+use super::output_file::OutputFile;
 use super::printer::Printer;
 
 /// How a script ended.
@@ -21,14 +20,17 @@ pub async fn run(
     engine: &Engine,
     statements: Vec<Statement>,
     printer: &Printer<'_>,
-    path: Option<&Path>,
+    file: Option<OutputFile<'_>>,
 ) -> Result<Ending, Error> {
-    let mut target = path.map(|path| Target::new(path, &statements)).transpose()?;
+    let mut target = file.map(|file| Target::new(file, &statements)).transpose()?;
     let (mut script, mut status, mut has_printed) = (Script::new(engine, statements), Status::Pass, false);
     while let Some(Step { statement, place, output, .. }) = script.next().await? {
         let Some(mut output) = output else { continue };
         status = status.max(output.status());
         report_errors(&output, printer);
+        printer
+            .console
+            .alert(|alert| output.results().into_iter().for_each(|results| alert.add_results(results)));
         match target.as_mut().filter(|target| target.takes(place, &statement)) {
             Some(target) => target.write(output, &statement, printer).await?,
             None => {
@@ -40,9 +42,12 @@ pub async fn run(
         }
     }
     let is_stopped = report_stop(&script, printer);
-    match target.map(|target| target.file) {
-        Some(Some(file)) => file.finish()?,
-        Some(None) if !is_stopped => return Err(Error::new(NO_ROWS)),
+    printer.console.alert(|alert| {
+        script.stopped().into_iter().for_each(|why| alert.add_line(&format!("stopped: {why}")))
+    });
+    match target {
+        Some(target) if target.file.has_begun() => target.file.finish(target.comparison.as_ref())?,
+        Some(_) if !is_stopped => return Err(Error::new(NO_ROWS)),
         _ => {}
     }
     Ok(Ending { status, is_stopped })
@@ -65,21 +70,20 @@ const NO_ROWS: &str = "no statement gives rows for --output";
 
 /// The file of `--output`.
 struct Target<'a> {
-    path: &'a Path,
-    format: FileFormat,
+    file: OutputFile<'a>,
     /// The last statement that has rows, unless it is a `RUN` or in an included file.
     last_query: Option<usize>,
-    file: Option<FileWriter>,
+    comparison: Option<Comparison>,
 }
 
 impl<'a> Target<'a> {
-    fn new(path: &'a Path, statements: &[Statement]) -> Result<Self, Error> {
+    fn new(file: OutputFile<'a>, statements: &[Statement]) -> Result<Self, Error> {
         let last = statements.iter().rposition(Statement::has_rows);
         if last.is_none() && !statements.iter().any(Statement::is_include) {
             return Err(Error::new(NO_ROWS));
         }
         let last_query = last.filter(|&last| !statements[last].is_run());
-        Ok(Self { path, format: FileFormat::of_path(path)?, last_query, file: None })
+        Ok(Self { file, last_query, comparison: None })
     }
 
     fn takes(&self, place: usize, statement: &Statement) -> bool {
@@ -92,16 +96,14 @@ impl<'a> Target<'a> {
         statement: &Statement,
         printer: &Printer<'_>,
     ) -> Result<(), Error> {
-        let file = match &mut self.file {
-            Some(file) => file,
-            none => none.insert(FileWriter::create(self.path, self.format, output.schema(), true)?),
-        };
+        self.file.begin(output.schema())?;
         while let Some(batch) = output.next().await? {
-            file.write(&batch)?;
+            self.file.write(&batch)?;
             if statement.is_run() {
                 printer.console.aside(&summary(&batch));
             }
         }
+        self.comparison = output.comparison();
         Ok(())
     }
 }

@@ -47,7 +47,7 @@ impl Task {
         }))
     }
 
-    async fn parse(&self) -> Result<Command> {
+    pub(super) async fn parse(&self) -> Result<Command> {
         let (statement, variables) = (self.statement.clone(), self.engine.declared().variables());
         self.job.compute(move || statement.parse(&variables)).await
     }

@@ -15,6 +15,7 @@ mod run;
 mod script;
 mod session;
 mod sink;
+mod suggest;
 mod suites;
 
 use std::sync::{Arc, Mutex};
@@ -141,7 +142,33 @@ impl Engine {
         Ok(task.column_names().await?)
     }
 
-    /// Whether a name is that of a table or a view, or begins with that of an attached source.
+    /// All the results in the store, in the columns of a `RUN`. `None` if it has none.
+    pub async fn history(&self) -> Result<Option<RecordBatch>, Error> {
+        let (schema, mut batches) = (crate::rules::results_schema()?, Vec::new());
+        for batch in self.execute("FROM assay.results").await?.iter().flat_map(|rows| &rows.batches) {
+            let columns = batch
+                .columns()
+                .iter()
+                .zip(schema.fields())
+                .map(|(column, field)| crate::sources::convert(column, field));
+            batches.push(crate::plans::batch_of(
+                &schema,
+                columns.collect::<Result<_, _>>()?,
+                batch.num_rows(),
+            )?);
+        }
+        let all = arrow::compute::concat_batches(&schema, &batches)
+            .map_err(datafusion::error::DataFusionError::from)?;
+        Ok(Some(all).filter(|all| all.num_rows() > 0))
+    }
+
+    /// A script of suites that hold on a table as it is now, with comments on what looks wrong.
+    /// `table` is SQL, and may also be a quoted folder of several tables, or an attached source or one of its schemas.
+    pub async fn suggest(&self, table: &str) -> Result<String, Error> {
+        suggest::script(self, table).await
+    }
+
+    /// Whether a name is that of a table or a view, or is or begins with that of an attached source.
     pub fn knows_table(&self, name: &str) -> bool {
         match name.split_once('.') {
             Some((first, _))
@@ -150,6 +177,7 @@ impl Engine {
             {
                 true
             }
+            None if self.declared().attached.contains_key(&name.to_lowercase()) => true,
             _ => self.0.context.table_exist(TableReference::bare(name)).unwrap_or(false),
         }
     }

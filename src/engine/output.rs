@@ -26,6 +26,7 @@ pub struct Output {
     batches: BoxStream<'static, Result<RecordBatch>>,
     status: Status,
     errors: Vec<Error>,
+    results: Option<RecordBatch>,
     running: Option<Running>,
 }
 
@@ -64,6 +65,11 @@ impl Output {
     /// For a `RUN`, the different reasons why checks could not run, each with its place in the suite.
     pub fn errors(&self) -> &[Error] {
         &self.errors
+    }
+
+    /// For a `RUN`, all its rows, whether or not they have been read.
+    pub fn results(&self) -> Option<&RecordBatch> {
+        self.results.as_ref()
     }
 
     /// For a query of `compare` that has been read to its end, the figures of the comparison.
@@ -117,8 +123,8 @@ impl Output {
         (self.schema, self.batches)
     }
 
-    pub(super) fn judged(self, status: Status, errors: Vec<Error>) -> Self {
-        Self { status, errors, ..self }
+    pub(super) fn judged(results: RecordBatch, status: Status, errors: Vec<Error>) -> Self {
+        Self { status, errors, results: Some(results.clone()), ..Self::of_batch(results) }
     }
 
     pub(super) fn tied_to(self, running: Running) -> Self {
@@ -126,6 +132,6 @@ impl Output {
     }
 
     fn new(schema: SchemaRef, batches: BoxStream<'static, Result<RecordBatch>>) -> Self {
-        Self { schema, batches, status: Status::Pass, errors: Vec::new(), running: None }
+        Self { schema, batches, status: Status::Pass, errors: Vec::new(), results: None, running: None }
     }
 }

@@ -85,7 +85,7 @@ impl Task {
             findings.errors.insert(0, error.into());
             status = Status::Error;
         }
-        Ok(Output::of_batch(results).judged(status, findings.errors))
+        Ok(Output::judged(results, status, findings.errors))
     }
 
     pub(super) async fn explain_rules(&self, run: Run) -> Result<Output> {

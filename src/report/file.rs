@@ -78,6 +78,15 @@ impl FileWriter {
     }
 }
 
+/// Makes a file of these bytes, whole or not at all. The path may be a URL.
+pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+    let write = || {
+        let (mut file, draft) = Draft::new(&Location::of_path(path)?)?;
+        file.write_all(bytes).and_then(|()| draft.commit(file, true))
+    };
+    write().map_err(|error| cannot_write(&path.to_string_lossy(), &error))
+}
+
 pub(crate) fn cannot_write(name: &str, cause: &dyn std::fmt::Display) -> Error {
     Error::new(format!("cannot write '{name}': {}", cause.to_string().trim_start_matches("External: ")))
 }

@@ -1,12 +1,17 @@
-//! Results as people and programs read them: text for a terminal, CSV, JSON and Parquet.
+//! Results as people and programs read them: text for a terminal, CSV, JSON and Parquet, pages, JUnit and alerts.
 
+mod alert;
 mod comparison;
+mod concerns;
 mod csv;
+mod document;
 mod file;
 mod folder;
 mod grid;
 mod json;
+mod junit;
 mod monitors;
+mod page;
 mod profile;
 mod results;
 mod terminal;
@@ -15,8 +20,11 @@ mod writer;
 
 use std::borrow::Cow;
 
-pub use file::FileWriter;
+pub use alert::Alert;
+pub(crate) use concerns::{concerns, misspelt};
+pub use document::Document;
 pub(crate) use file::cannot_write;
+pub use file::{FileWriter, write_whole};
 pub(crate) use folder::{Existing, FolderWriter};
 pub(crate) use grid::wrap;
 pub use results::summary;

@@ -7,8 +7,9 @@ use indexmap::IndexMap;
 use super::Terminal;
 use super::grid::{Cell, Fit, Grid};
 use super::results::{rank, status_cell};
-use super::terminal::{Row, bars, brief};
+use super::terminal::{bars, brief};
 use super::versions::Versions;
+use crate::row::Row;
 use crate::rules::monitors::key_order;
 
 const VERSIONS_DRAWN: usize = 14;
@@ -40,6 +41,7 @@ pub fn render<'a>(
         ("what changed", Fit::Wrap),
     ]);
     for ((_, dataset), rows) in &datasets {
+        let dataset = dataset.strip_prefix(versions.root).unwrap_or(dataset);
         let text = |row: Row<'a>, column| row.text(column).unwrap_or_default();
         let is_finding = |row: &Row<'a>| matches!(text(*row, "status"), "error" | "fail" | "warn");
         let mut counts: Vec<Row> = rows

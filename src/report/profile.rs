@@ -1,12 +1,14 @@
 //! A profile for people: one line for each column, then a few more on each.
 
-use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::array::{AsArray, RecordBatch};
 use datafusion::common::Result;
 use nu_ansi_term::{Color, Style};
 
+use super::concerns::concerns;
 use super::grid::{Cell, Fit, Grid, cut};
-use super::terminal::{Row, bars, brief, percent};
+use super::terminal::{bars, brief, percent};
 use super::{Terminal, printable};
+use crate::row::Row;
 
 /// Past this many columns, only the overview is shown.
 const MOST_IN_DETAIL: usize = 60;
@@ -18,6 +20,23 @@ pub fn render(batch: &RecordBatch, terminal: &Terminal) -> Result<String> {
         format!("{} rows, {} columns\n\n{}", brief(rows), batch.num_rows(), overview(batch).render(terminal));
     if !Row::all(batch).all(is_exact) {
         out.push_str("~ marks an estimate\n");
+    }
+    let mut wrong = Grid::new([("", Fit::Cut), ("", Fit::Wrap)]);
+    let of_column = |row| {
+        concerns(row).into_iter().map(move |concern| {
+            vec![
+                Cell::plain(format!("  {}", Row::text(row, "column_name").unwrap_or_default())),
+                Cell::plain(concern),
+            ]
+        })
+    };
+    wrong.rows = Row::all(batch).flat_map(of_column).take(MOST_IN_DETAIL).collect();
+    if !wrong.rows.is_empty() {
+        out.push_str(&format!(
+            "\n{}\n{}",
+            terminal.paint("Worth a look", Color::Yellow.bold()),
+            wrong.render(terminal)
+        ));
     }
     if batch.num_rows() > MOST_IN_DETAIL {
         return Ok(
@@ -107,7 +126,8 @@ fn details(row: Row) -> [(&'static str, Vec<String>); 7] {
         .number("min_length")
         .zip(row.number("max_length"))
         .map(|(least, most)| format!("length {} to {}", brief(least), brief(most)));
-    let controls: Vec<String> = entries(row, "non_printable")
+    let controls: Vec<String> = row
+        .entries("non_printable")
         .into_iter()
         .map(|(value, count, _)| format!("{} with {}", brief(count), value.escape_default()))
         .collect();
@@ -135,7 +155,7 @@ fn details(row: Row) -> [(&'static str, Vec<String>); 7] {
                 .collect(),
         ),
         ("numbers", spread.into_iter().flatten().collect()),
-        ("spread", sparkline(&entries(row, "interval_chart")).into_iter().collect()),
+        ("spread", sparkline(&row.entries("interval_chart")).into_iter().collect()),
         ("text", text.into_iter().flatten().chain(controls).collect()),
         (
             "common",
@@ -146,23 +166,6 @@ fn details(row: Row) -> [(&'static str, Vec<String>); 7] {
     ]
 }
 
-/// The value, count and percent of each entry of a list.
-fn entries(row: Row, column: &str) -> Vec<(String, f64, f64)> {
-    let Some(lists) = row.0.column_by_name(column).filter(|lists| lists.is_valid(row.1)) else {
-        return Vec::new();
-    };
-    let entries = RecordBatch::from(lists.as_list::<i32>().value(row.1).as_struct());
-    Row::all(&entries)
-        .filter_map(|entry| {
-            Some((
-                entry.text("value")?.into(),
-                entry.number("count")?,
-                entry.number("percent").unwrap_or(0.0),
-            ))
-        })
-        .collect()
-}
-
 /// In quotes if its ends could not be seen otherwise.
 fn shown(value: &str) -> String {
     let quote = if value.is_empty() || value.trim() != value { "'" } else { "" };
@@ -170,15 +173,15 @@ fn shown(value: &str) -> String {
 }
 
 fn shares(row: Row, column: &str) -> Vec<String> {
-    entries(row, column)
+    row.entries(column)
         .into_iter()
         .map(|(value, _, share)| format!("{} ({})", shown(&value), percent(share)))
         .collect()
 }
 
 fn rare_patterns(row: Row) -> Vec<String> {
-    let common = entries(row, "top_patterns");
-    let rare = entries(row, "rare_patterns").into_iter().filter(|entry| !common.contains(entry));
+    let common = row.entries("top_patterns");
+    let rare = row.entries("rare_patterns").into_iter().filter(|entry| !common.contains(entry));
     rare.take(3).map(|(value, count, _)| format!("{} (×{})", shown(&value), brief(count))).collect()
 }
 

@@ -5,9 +5,10 @@ use datafusion::common::Result;
 use nu_ansi_term::{Color, Style};
 
 use super::grid::{Cell, Fit, Grid};
-use super::terminal::{Row, brief};
+use super::terminal::brief;
 use super::versions::Versions;
 use super::{Terminal, grouped};
+use crate::row::Row;
 
 /// In the order in which they are summed up, with the words for one and for several.
 const STATUSES: [(&str, [&str; 2], Color); 5] = [
@@ -21,6 +22,16 @@ const STATUSES: [(&str, [&str; 2], Color); 5] = [
 /// The place of a row's status, from the worst.
 pub(super) fn rank(row: Row) -> usize {
     STATUSES.iter().position(|status| Some(status.0) == row.text("status")).unwrap_or(STATUSES.len())
+}
+
+/// Such as `volume [web]`, or for a monitor `fill_rate(email)`.
+pub(super) fn label(row: Row, versions: &Versions) -> String {
+    let check = row.text("check_name").unwrap_or_default();
+    match (versions.is_monitored(row), row.text("column_name"), row.text("group_key")) {
+        (true, Some(column), _) => format!("{check}({column})"),
+        (false, _, Some(group)) => format!("{check} [{group}]"),
+        _ => check.into(),
+    }
 }
 
 pub(super) fn status_cell(row: Row) -> Cell {
@@ -46,7 +57,6 @@ pub fn render(batch: &RecordBatch, terminal: &Terminal) -> Result<String> {
     for &row in &others {
         let text = |column| row.text(column).unwrap_or_default();
         let suite = if has_several_suites { format!("{}.", text("suite_name")) } else { String::new() };
-        let group = row.text("group_key").map_or(String::new(), |group| format!(" [{group}]"));
         let unknown =
             row.number("unknown").filter(|&unknown| unknown > 0.0 && Some(unknown) != row.number("total"));
         let notes = [
@@ -56,7 +66,7 @@ pub fn render(batch: &RecordBatch, terminal: &Terminal) -> Result<String> {
         let number = |column| Cell::plain(row.number(column).map_or(String::new(), brief));
         grid.rows.push(vec![
             status_cell(row),
-            Cell::plain(format!("{suite}{}{group}", text("check_name"))),
+            Cell::plain(suite + &label(row, &versions)),
             number("metric"),
             number("total"),
             Cell::plain(notes.into_iter().flatten().collect::<Vec<_>>().join("; ")),

@@ -1,8 +1,7 @@
 //! Results as text for people.
 
-use arrow::array::{Array, AsArray, RecordBatch};
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, Float64Type, Schema};
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Schema};
 use assay_udfs::values::spellings;
 use datafusion::common::Result;
 use nu_ansi_term::Style;
@@ -16,6 +15,34 @@ use crate::rules::results_schema;
 /// The width of a profile or a run's results where there is no terminal to measure.
 const USUAL_WIDTH: usize = 100;
 
+/// What rows are, by their columns.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Layout {
+    Profile,
+    Results,
+    Plans,
+    Table,
+}
+
+impl Layout {
+    pub fn of(schema: &Schema) -> Result<Self> {
+        let columns = |schema: &Schema| {
+            Vec::from_iter(
+                schema.fields().iter().map(|field| (field.name().clone(), field.data_type().clone())),
+            )
+        };
+        let known = [
+            (Self::Profile, assay_udfs::profile::schema()),
+            (Self::Results, results_schema()?),
+            (Self::Plans, datafusion::logical_expr::LogicalPlan::explain_schema()),
+        ];
+        Ok(known
+            .into_iter()
+            .find(|(_, known)| columns(known) == columns(schema))
+            .map_or(Self::Table, |(layout, _)| layout))
+    }
+}
+
 /// How to show results as text. The default suits a file: no colour, and no value cut short.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Terminal {
@@ -28,22 +55,12 @@ pub struct Terminal {
 impl Terminal {
     /// A table of the rows. Profiles and the results of `RUN` have layouts of their own.
     pub fn render(&self, batch: &RecordBatch) -> Result<String, Error> {
-        let names = |schema: &Schema| {
-            schema
-                .fields()
-                .iter()
-                .map(|field| (field.name().clone(), field.data_type().clone()))
-                .collect::<Vec<_>>()
-        };
-        let (columns, usual) =
-            (names(&batch.schema()), Self { width: self.width.or(Some(USUAL_WIDTH)), ..*self });
-        Ok(match () {
-            () if columns == names(&assay_udfs::profile::schema()) => profile::render(batch, &usual)?,
-            () if columns == names(&*results_schema()?) => results::render(batch, self)?,
-            () if columns == names(&datafusion::logical_expr::LogicalPlan::explain_schema()) => {
-                self.plans(batch)?
-            }
-            () => self.table(batch)?,
+        let usual = Self { width: self.width.or(Some(USUAL_WIDTH)), ..*self };
+        Ok(match Layout::of(batch.schema_ref())? {
+            Layout::Profile => profile::render(batch, &usual)?,
+            Layout::Results => results::render(batch, self)?,
+            Layout::Plans => self.plans(batch)?,
+            Layout::Table => self.table(batch)?,
         })
     }
 
@@ -122,33 +139,6 @@ impl Terminal {
             format!("{}\n{lines}", self.paint(&printable(&title.unwrap_or_default()), Style::new().bold()))
         };
         Ok(spellings(batch.column(0))?.into_iter().zip(spellings(batch.column(1))?).map(section).collect())
-    }
-}
-
-/// One row of a result whose columns are known.
-#[derive(Clone, Copy)]
-pub(super) struct Row<'a>(pub &'a RecordBatch, pub usize);
-
-impl<'a> Row<'a> {
-    pub fn all(batch: &'a RecordBatch) -> impl Iterator<Item = Self> + Clone {
-        (0..batch.num_rows()).map(move |row| Self(batch, row))
-    }
-
-    pub fn text(self, column: &str) -> Option<&'a str> {
-        self.0
-            .column_by_name(column)?
-            .as_string_opt::<i32>()
-            .filter(|texts| texts.is_valid(self.1))
-            .map(|texts| texts.value(self.1))
-    }
-
-    pub fn number(self, column: &str) -> Option<f64> {
-        let column = self.0.column_by_name(column).filter(|column| column.is_valid(self.1))?;
-        if let Some(numbers) = column.as_primitive_opt::<Float64Type>() {
-            return Some(numbers.value(self.1));
-        }
-        let number = cast(&column.slice(self.1, 1), &DataType::Float64).ok()?;
-        number.as_primitive::<Float64Type>().iter().next().flatten()
     }
 }
 

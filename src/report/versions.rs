@@ -1,16 +1,18 @@
 //! Tells the rows of monitors from other results, and their newest versions from the past.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use arrow::array::RecordBatch;
 
-use super::terminal::Row;
+use crate::row::Row;
 use crate::rules::monitors::{STILL_OPEN, key_order};
 
 /// For each monitor and dataset, the first version that decides its status.
 pub struct Versions<'a> {
     monitors: HashSet<&'a str>,
     current: HashMap<(&'a str, &'a str), &'a str>,
+    /// The folder that all monitored datasets are in, if there are several.
+    pub root: &'a str,
 }
 
 impl<'a> Versions<'a> {
@@ -32,7 +34,13 @@ impl<'a> Versions<'a> {
             let newest = current.entry(Self::dataset(row)).or_insert(key);
             *newest = std::cmp::max_by(*newest, key, |a, b| key_order(a, b));
         }
-        Self { monitors, current }
+        let is_monitored = |row: &Row| row.text("suite_name").is_some_and(|name| monitors.contains(name));
+        let names: BTreeSet<&str> =
+            Row::all(results).filter(is_monitored).filter_map(|row| row.text("dataset")).collect();
+        let root = names.first().zip(names.last()).filter(|_| names.len() > 1).and_then(|(first, last)| {
+            first.rmatch_indices('/').map(|(at, _)| &first[..=at]).find(|folder| last.starts_with(folder))
+        });
+        Self { monitors, current, root: root.unwrap_or_default() }
     }
 
     pub fn dataset(row: Row<'a>) -> (&'a str, &'a str) {

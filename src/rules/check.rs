@@ -52,6 +52,10 @@ pub fn bind(check: &Check, schema: &DFSchema, binder: &dyn Bind) -> Result<Bound
                 columns: if *only { schema.fields().len().max(wanted.len()) } else { wanted.len() },
             },
         ),
+        Rule::Unchecked(why) if check.only_warns => {
+            (None, Test::Shape { problems: vec![format!("not checked: {why}")], columns: 0 })
+        }
+        Rule::Unchecked(why) => return plan_err!("not checked: {why}").at(check.name.span),
         Rule::NotNull(values) => {
             let condition =
                 conjunction(context.values(values)?.into_iter().map(Expr::is_not_null)).unwrap_or(lit(true));

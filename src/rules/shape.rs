@@ -54,6 +54,22 @@ fn is_of_type(found: &DataType, stated: &ast::DataType, binder: &dyn Bind) -> Re
         ast::DataType::Decimal(ExactNumberInfo::None) | ast::DataType::Numeric(ExactNumberInfo::None) => {
             found.is_decimal()
         }
+        ast::DataType::Custom(name, _) if let Some(is_of_family) = family(&name.to_string(), found) => {
+            is_of_family
+        }
         _ => sql_name(found) == sql_name(&binder.data_type(stated)?),
+    })
+}
+
+/// `None` if the name is not that of a family of types.
+fn family(name: &str, found: &DataType) -> Option<bool> {
+    let shown = sql_name(found);
+    Some(match name.to_uppercase().as_str() {
+        "NUMBER" => found.is_numeric(),
+        "WHOLE" => found.is_integer() || found.is_decimal() && shown.ends_with(",0)"),
+        "MOMENT" => ["DATE", "TIMESTAMP", "TIMESTAMPTZ"].contains(&shown.as_str()),
+        "LIST" => shown.ends_with("[]"),
+        "OBJECT" => matches!(found, DataType::Struct(_) | DataType::Map(..)),
+        _ => return None,
     })
 }

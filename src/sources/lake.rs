@@ -153,7 +153,8 @@ fn group(files: Vec<Found>) -> Vec<Dataset> {
                     let extension = Format::extension(Path::new(file)).filter(|_| !format.is_empty());
                     let end = extension
                         .and_then(|extension| file.to_ascii_lowercase().rfind(&format!(".{extension}")));
-                    format!("{folders}{family}*{}", end.map_or("", |at| &file[at..]))
+                    let start = if file.starts_with(&family) { "" } else { "*" };
+                    format!("{folders}{start}{family}*{}", end.map_or("", |at| &file[at..]))
                 }
             };
             let name = format!("{folder}/{own}").trim_matches('/').to_owned();

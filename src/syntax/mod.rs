@@ -63,6 +63,11 @@ impl Statement {
 
     /// The statements of a file, or for `-`, of standard input.
     pub fn read(path: &Path) -> Result<Vec<Self>, Error> {
+        Self::read_text(path).map(|(sql, name)| Self::split(&sql, Some(&name)))
+    }
+
+    /// The text of a script, and what errors call it.
+    pub fn read_text(path: &Path) -> Result<(String, String), Error> {
         let is_piped = path == Path::new("-");
         let name = if is_piped { "standard input".into() } else { path.to_string_lossy() };
         let cannot_read =
@@ -74,7 +79,7 @@ impl Statement {
             std::fs::read(path)
         };
         match encoding_rs::UTF_8.decode(&read.map_err(|error| cannot_read(&error))?) {
-            (sql, _, false) => Ok(Self::split(&sql, Some(&name))),
+            (sql, _, false) => Ok((sql.into_owned(), name.to_string())),
             (_, encoding, true) => Err(cannot_read(&format!("it is not {}", encoding.name()))),
         }
     }

@@ -54,6 +54,8 @@ pub enum Rule {
         referenced: Vec<Expr>,
     },
     Condition(Box<Expr>),
+    /// Stands for a rule that assay cannot run, with the reason, so that it is reported.
+    Unchecked(String),
     /// An aggregate that a probe wants measured. It has no syntax of its own.
     Metric(Box<Expr>),
 }
@@ -210,6 +212,8 @@ impl Rule {
                 table: Box::new(Table::parse_before_columns(parser)?),
                 referenced: expressions(parser)?,
             }
+        } else if parser.take("UNCHECKED") {
+            Self::Unchecked(parser.quoted("the reason")?)
         } else if parser.take("COLUMNS") {
             let only = parser.take("ONLY");
             let wanted = parser.in_parentheses(|parser| parser.parse_comma_separated(wanted_column))?;

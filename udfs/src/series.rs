@@ -27,6 +27,9 @@ const BLIP: f64 = 4.5;
 const LONGEST_BLIP: usize = 2;
 /// The points on either side that say what is usual there.
 const NEIGHBOURS: usize = 7;
+/// The points on either side that say how noisy it is there, and the least share of all the noise that this can be.
+const NEAR: usize = 40;
+const QUIETEST: f64 = 0.6;
 /// The price of a stretch and of a slope, each times the logarithm of the number of points.
 const STRETCH_PRICE: f64 = 4.5;
 const SLOPE_PRICE: f64 = 2.5;
@@ -138,9 +141,10 @@ fn without_blips(values: &[f64], noise: f64, marks: &mut [Option<Pattern>]) -> V
                 if value > sides[0] { value - sides[0].max(sides[1]) } else { sides[0].min(sides[1]) - value }
             };
             let height = values[at..at + width].iter().map(|&value| away(value)).fold(f64::MAX, f64::min);
-            // Where the series is noisier than elsewhere, a point must stand out more.
-            let wide = &values[at.saturating_sub(2 * NEIGHBOURS)..values.len().min(at + 2 * NEIGHBOURS)];
-            let is_high = height > BLIP * noise && height > 0.8 * BLIP * self::noise(wide).min(3.0 * noise);
+            // The noise may be less here than elsewhere, or more.
+            let near = &values[at.saturating_sub(NEAR)..values.len().min(at + NEAR)];
+            let is_high =
+                height > BLIP * QUIETEST * noise && height > BLIP * self::noise(near).min(3.0 * noise);
             let is_back = |neighbour: f64, inside: f64| (inside - neighbour).abs() > height / 2.0;
             (is_high && is_back(before[0], values[at]) && is_back(next, values[at + width - 1]))
                 .then_some(width)

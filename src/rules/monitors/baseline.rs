@@ -41,6 +41,8 @@ pub struct Expectation {
     /// How far from it a value may lie by the past's own noise, if that is known yet.
     pub spread: Option<f64>,
     pub points: usize,
+    /// The rows that a version usually has.
+    pub rows: f64,
     /// Whether the past has no day of this sort, weekend or not.
     pub is_strange_day: bool,
     /// The last value, of a series that has never fallen.
@@ -136,6 +138,7 @@ impl<'a> Baseline<'a> {
             spread: (settled.len() >= LEAST_MISSES)
                 .then(|| width(settled.len() as f64) * deviation(settled.iter().copied())),
             points: values.len(),
+            rows: median(values.iter().map(|(point, _)| point.record.digest.rows as f64))?,
             is_strange_day: values.iter().find(is_like_day).is_none(),
             floor: has_never_fallen.then_some(last),
         })

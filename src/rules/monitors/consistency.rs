@@ -1,6 +1,6 @@
 //! How well a dataset agrees with another, in percent, for each column and as their mean.
 
-use super::digest::{Column, Digest};
+use super::digest::{Column, Digest, is_named_as_id};
 use super::sketch::Family;
 use super::verdict::Fixed;
 use crate::report::brief;
@@ -104,7 +104,7 @@ fn scales(own: &Column, other: &Column) -> Option<(f64, String)> {
     let size = |column: &Column| {
         let usual = column.quartiles.iter().map(|quartile| quartile.abs()).sum::<f64>() / 3.0;
         let extreme = || column.numbers.quantile(0.01).abs().max(column.numbers.quantile(0.99).abs());
-        (column.numbers.count() > 0 && !column.is_named_as_id()).then(|| (usual, extreme()))
+        (column.numbers.count() > 0 && !is_named_as_id(&column.name)).then(|| (usual, extreme()))
     };
     let (here, there) = (size(own)?, size(other)?);
     let (here, there) = if here.0 > 0.0 && there.0 > 0.0 { (here.0, there.0) } else { (here.1, there.1) };

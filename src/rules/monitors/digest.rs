@@ -98,13 +98,14 @@ impl Column {
     pub fn count_of(&self, value: &str) -> u64 {
         self.common.binary_search_by(|(known, _)| known.as_str().cmp(value)).map_or(0, |at| self.common[at].1)
     }
+}
 
-    /// Whether its name says that its values only label things.
-    pub fn is_named_as_id(&self) -> bool {
-        let lower = self.name.to_lowercase();
-        let last_word = lower.rsplit(['_', '.', ' ', '-']).next().unwrap_or_default();
-        matches!(last_word, "id" | "key" | "no" | "nr" | "seq")
-            || self.name.ends_with("Id")
-            || lower.ends_with("key")
-    }
+/// Whether a column's name says that its values only label things.
+pub fn is_named_as_id(name: &str) -> bool {
+    let lower = name.to_lowercase();
+    let last_word = lower.rsplit(['_', '.', ' ', '-']).next().unwrap_or_default();
+    matches!(last_word, "id" | "no" | "nr" | "seq")
+        || name.ends_with("Id")
+        || name.ends_with("ID") && !name.ends_with("AID")
+        || lower.ends_with("key")
 }

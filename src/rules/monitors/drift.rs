@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use assay_udfs::series::median;
 
 use super::baseline::{Baseline, SIGMAS};
-use super::digest::Column;
+use super::digest::{Column, is_named_as_id};
 use super::memory::Record;
 use super::sketch::{ColumnSketch, Family};
 use crate::drift::divergence;
@@ -76,7 +76,7 @@ impl<'a> Pool<'a> {
     /// The percent of values in categories that the baseline lacks.
     pub fn new_values(&self, now: &Column) -> Option<Distance> {
         let is_label =
-            now.family != Family::Whole || now.is_named_as_id() || self.all[0].distinct.count <= 12.0;
+            now.family != Family::Whole || is_named_as_id(&now.name) || self.all[0].distinct.count <= 12.0;
         if !self.is_categorical() || !is_label || now.family == Family::Fraction {
             return None;
         }
@@ -128,7 +128,7 @@ pub fn is_ever_new(past: &[Record], now: &Column, place: usize) -> bool {
             let is_dense =
                 last.distinct.count >= 0.99 * last.values as f64 && high - low <= 2.0 * last.distinct.count;
             let is_id = last.family == Family::Whole
-                && (is_dense && last.values >= 20 || last.is_named_as_id() && !last.is_categorical());
+                && (is_dense && last.values >= 20 || is_named_as_id(&last.name) && !last.is_categorical());
             // A clock that is a number has hardly grown by its second version.
             let may_be_clock =
                 earlier.len() == 1 && rises(last, now) && middle > 1e7 && now.quartiles[1] < 1.01 * middle;

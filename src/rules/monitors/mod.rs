@@ -21,7 +21,7 @@ mod survey;
 mod verdict;
 
 pub use calendar::key_order;
-pub use digest::Digest;
+pub use digest::{Digest, is_named_as_id};
 pub use memory::accept;
 pub use reading::{Sketcher, Versioning, dates_of, merge_versions};
 pub use review::{CustomValues, Review};

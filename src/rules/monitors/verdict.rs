@@ -100,8 +100,9 @@ impl Figure<'_> {
                 (1.0 + 0.1 * usual.min(100.0 - usual), 5.0 + 0.3 * usual.min(100.0 - usual), chance())
             }
             Some(Metric::Uniqueness) => {
-                let effect =
-                    0.5 + (100.0 - usual).min(usual / 2.0).max(if usual < 50.0 { 10.0 } else { 0.0 });
+                // Values meet by chance more often among more rows.
+                let repeats = (100.0 - usual) * (2.0 * rows / expected.rows.max(1.0) - 1.0).max(1.0);
+                let effect = 0.5 + repeats.min(usual / 2.0).max(if usual < 50.0 { 10.0 } else { 0.0 });
                 (effect, effect, chance())
             }
             Some(Metric::OutlierRate) => (2.0 + 0.3 * usual, 8.0 + 0.5 * usual, chance()),
@@ -158,8 +159,14 @@ impl Figure<'_> {
         now: Circumstances,
     ) -> (Mark, Outcome) {
         let grows = self.is_count() || self.metric.is_none();
-        let unknown =
-            || Expectation { value: 0.0, spread: None, points: 0, is_strange_day: false, floor: None };
+        let unknown = || Expectation {
+            value: 0.0,
+            spread: None,
+            points: 0,
+            rows: 0.0,
+            is_strange_day: false,
+            floor: None,
+        };
         let expected =
             baseline.expect(|value| self.scaled(value), grows).or_else(|| self.is_distance().then(unknown));
         let mut mark = Mark { series, value: self.value, miss: None, standing: Standing::Normal };

@@ -14,8 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::histogram::Histogram;
 use super::{Counted, Distinct, Manner, mixed, summed, tally};
-use crate::mask::{is_card, masked_text};
-use crate::secrets::redacted;
+use crate::mask::{harmless, is_card, masked_text};
 use crate::types::sql_name;
 
 /// A batch with no more different values than this has them all counted. Otherwise, only those in 1 row of `COMMON`.
@@ -90,7 +89,7 @@ impl ColumnSketch {
         manner: &Manner,
     ) -> Result<(Self, Vec<u64>)> {
         let is_partition = manner.partition_columns.iter().any(|key| key.eq_ignore_ascii_case(name));
-        let values = if is_partition { as_text(values)? } else { plain(values)? };
+        let values = plain(values)?;
         let (kind, nulls) = (Kind::of(values.data_type()), values.logical_nulls());
         let mut hashes = hashes(&kind, &values)?;
         let counted = match nulls.filter(|nulls| nulls.null_count() > 0) {
@@ -106,6 +105,8 @@ impl ColumnSketch {
                 take(&values, &counted.iter().map(|value| value.first_row).collect::<UInt32Array>(), None)?
             }
         };
+        let different = if is_partition { as_text(&different)? } else { different };
+        let kind = Kind::of(different.data_type());
         let counts: Vec<u64> = counted.iter().map(|value| value.count.into()).collect();
         let mut own = Self {
             name: name.into(),
@@ -180,7 +181,7 @@ impl ColumnSketch {
             for (text, count) in
                 texts.iter().flatten().zip(counts).filter(|(text, _)| !manner.placeholders.is_missing(text))
             {
-                let text = masked_text(&redacted(text)).into_owned();
+                let text = harmless(text);
                 *common.entry(text[..text.floor_char_boundary(LONGEST_COMMON_VALUE)].into()).or_default() +=
                     u64::from(count);
             }

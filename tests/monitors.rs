@@ -1,0 +1,226 @@
+//! Monitors on files: discovery, reading only what is new, arrival, and what the store keeps.
+
+use std::time::{Duration, SystemTime};
+
+use jiff::ToSpan;
+
+use crate::store::query;
+use crate::support::{Ran, Shell};
+
+/// A day's CSV file. `quirk` makes its rows others.
+fn orders(rows: u64, quirk: u64) -> String {
+    let mut random = fastrand::Rng::with_seed(quirk);
+    let row = |id| {
+        format!(
+            "{},{},{:.2}\n",
+            quirk * 10_000 + id,
+            ["web", "app"][random.usize(..2)],
+            20.0 + 10.0 * random.f64()
+        )
+    };
+    "id,channel,amount\n".to_owned() + &(0..rows).map(row).collect::<String>()
+}
+
+fn day(ago: i64) -> String {
+    (jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now()).date() - ago.days()).to_string()
+}
+
+fn set_age(path: std::path::PathBuf, hours: u64) {
+    let file = std::fs::File::options().write(true).open(path).unwrap();
+    file.set_modified(SystemTime::now() - Duration::from_secs(hours * 3600)).unwrap();
+}
+
+fn monitor(shell: &Shell, store: &str) -> Ran {
+    shell.assay(&["monitor", "lake", "--store", store, "-o", &format!("{store}.parquet")])
+}
+
+fn findings(shell: &Shell, store: &str) -> String {
+    query(
+        shell,
+        store,
+        &format!(
+            "SELECT status, check_name, pattern FROM '{store}.parquet' WHERE status NOT IN ('pass', 'measured') ORDER BY ALL"
+        ),
+    )
+}
+
+#[test]
+fn datasets_are_found_by_their_paths() {
+    let shell = Shell::new();
+    for path in [
+        "customers.csv",
+        "products.csv",
+        "sales/orders/day=2020-01-01/country=NL/part-00000-3f2a9c1e-77b1.csv",
+        "sales/orders/day=2020-01-02/country=DE/part-00001-a1b2c3d4-9f00.csv",
+        "sales/orders/_SUCCESS",
+        "sales/returns/2020/01/01/data.csv",
+        "sales/returns/2020/01/02/data.csv",
+        "drop/stock_2020-01-01.csv",
+        "drop/stock_2020-01-02.csv",
+        "drop/20200101_prices.csv",
+        "drop/20200102_prices.csv",
+        "events/0a1b2c3d4e5f.csv",
+        "events/ffeeddccbbaa.csv",
+        "events/README.md",
+        "tmp/scratch.csv",
+        ".hidden/x.csv",
+    ] {
+        shell.write(&format!("lake/{path}"), orders(3, 1));
+    }
+    shell.write("lake/broken/part-0.parquet", "not Parquet");
+    let ran = shell.assay(&["monitor", "lake/", "--exclude", "tmp", "-o", "found.parquet"]);
+    assert!(ran.code == 2 && ran.stderr.contains("part-0.parquet"), "{ran:?}");
+    let found = "SELECT dataset, count(*), sum(metric) FROM 'found.parquet' WHERE check_name = 'row_count' GROUP BY 1 ORDER BY 1";
+    assert_eq!(
+        query(&shell, "store", found),
+        "lake/broken,1,\nlake/customers.csv,1,3.0\nlake/drop/*prices*.csv,2,6.0\nlake/drop/stock*.csv,2,6.0\nlake/events,1,6.0\n\
+         lake/products.csv,1,3.0\nlake/sales/orders,2,6.0\nlake/sales/returns,2,6.0"
+    );
+    let ran = shell.assay(&["monitor", "lake", "--include", "sales/*"]);
+    assert!(ran.code == 0 && ran.stderr.contains("read 0 of 4 file(s)"), "{ran:?}");
+    assert_eq!(shell.assay(&["monitor", "lake", "--include", "nothing"]).code, 2);
+}
+
+#[test]
+fn a_run_on_an_old_store_equals_a_fresh_one_whatever_happens_to_the_files() {
+    let (shell, mut random) = (Shell::new(), fastrand::Rng::with_seed(7));
+    let path =
+        |day: u64, part: u64| format!("lake/t/2020-{:02}-{:02}/part-{part}.csv", 1 + day / 28, 1 + day % 28);
+    for at in 0..90 {
+        shell.write(&path(at, 0), orders(if at % 17 == 16 { 20 } else { 100 }, at));
+    }
+    monitor(&shell, "old");
+    for round in 0..8 {
+        let at = if round % 2 == 0 { random.u64(80..92) } else { random.u64(..90) };
+        match round % 4 {
+            0 => drop(shell.write(&path(at, 1), orders(1500, 100 + round))),
+            1 => drop(shell.write(&path(at, 0), orders(30, 200 + round))),
+            2 => drop(shell.write(&path(90 + round, 0), orders(100, 300 + round))),
+            _ => std::fs::remove_dir_all(shell.0.path().join(path(at, 0)).parent().unwrap()).unwrap(),
+        }
+        let (old, fresh) = (monitor(&shell, "old"), monitor(&shell, &format!("fresh{round}")));
+        assert!(
+            old.stderr.contains(if round % 4 == 3 { "read 0 of" } else { "read 1 of" })
+                && old.code == fresh.code,
+            "{old:?}"
+        );
+        let rows = |store: &str| {
+            format!(
+                "(SELECT * EXCLUDE (run_id, run_at) FROM '{store}.parquet' WHERE check_name <> 'recency')"
+            )
+        };
+        let differing = format!(
+            "SELECT count(*) FROM compare({}, {}) WHERE diff <> 'only_right'",
+            rows("old"),
+            rows(&format!("fresh{round}"))
+        );
+        assert_eq!(query(&shell, "old", &differing), "0", "round {round}");
+    }
+}
+
+#[test]
+fn a_file_that_is_rewritten_with_its_old_size_and_time_is_read_again() {
+    let shell = Shell::new();
+    let path = shell.write("lake/t/a.csv", "n\n1\n2\n");
+    let written = path.metadata().unwrap().modified().unwrap();
+    monitor(&shell, "store");
+    shell.write("lake/t/a.csv", "n\n1\n1\n");
+    std::fs::File::options().write(true).open(path).unwrap().set_modified(written).unwrap();
+    assert!(monitor(&shell, "store").stderr.contains("read 1 of 1"));
+    assert_eq!(
+        query(
+            &shell,
+            "store",
+            "SELECT metric FROM 'store.parquet' WHERE column_name = 'n' AND check_name = 'uniqueness'"
+        ),
+        "50.0"
+    );
+}
+
+#[test]
+fn an_incident_stays_one_until_it_is_accepted_however_often_the_monitor_runs() {
+    let shell = Shell::new();
+    for (run, rows) in [1000, 1020, 990, 1010].into_iter().enumerate() {
+        shell.write("lake/t.csv", orders(rows, run as u64));
+        assert_eq!(monitor(&shell, "store").code, 0);
+    }
+    shell.write("lake/t.csv", orders(300, 9));
+    (0..16).for_each(|_| assert_eq!(monitor(&shell, "store").code, 1));
+    assert_eq!(query(&shell, "store", "SELECT count(DISTINCT group_key) FROM assay.results"), "5");
+    assert_eq!(shell.assay(&["monitor", "lake", "--store", "store", "--accept"]).code, 0);
+    assert_eq!(monitor(&shell, "store").code, 0);
+    shell.write("lake/t.csv", orders(310, 10));
+    assert_eq!(monitor(&shell, "store").code, 0);
+    shell.write("lake/t.csv", orders(1000, 11));
+    assert_eq!(
+        (monitor(&shell, "store").code, findings(&shell, "store").as_str()),
+        (1, "fail,row_count,sudden")
+    );
+}
+
+#[test]
+fn a_day_that_is_overdue_is_a_finding_and_one_that_is_being_written_is_not() {
+    let shell = Shell::new();
+    let write = |ago: i64, rows, age| {
+        set_age(shell.write(&format!("lake/t/day={}/a.csv", day(ago)), orders(rows, 99 - ago as u64)), age)
+    };
+    (3..24).for_each(|ago| write(ago, 400, 24 * (ago as u64 - 1)));
+    assert_eq!(
+        (monitor(&shell, "store").code, findings(&shell, "store").as_str()),
+        (1, "fail,recency,sudden\nfail,row_count,sudden")
+    );
+    [(2, 400, 24), (1, 400, 1), (0, 15, 0)].into_iter().for_each(|(ago, rows, age)| write(ago, rows, age));
+    assert_eq!((monitor(&shell, "store").code, findings(&shell, "store").as_str()), (0, ""));
+    // Yesterday is then the newest that is complete, and so still decides.
+    write(1, 100, 1);
+    assert_eq!(
+        (monitor(&shell, "store").code, findings(&shell, "store").as_str()),
+        (1, "fail,row_count,sudden")
+    );
+}
+
+#[test]
+fn the_store_keeps_no_card_number_and_says_when_it_is_damaged() {
+    let shell = Shell::new();
+    shell.write("lake/t.csv", format!("ssn,card\n{}", "078-05-1120,4111111111111111\n".repeat(50)));
+    assert_eq!(monitor(&shell, "store").code, 0);
+    assert_eq!(
+        shell
+            .bash("grep -rlaE '078-05|41111111' store; grep -rla '1120' store/monitors | wc -l")
+            .stdout
+            .trim(),
+        "2"
+    );
+    shell.bash("for head in store/monitors/*/*.head; do echo x >> $head; done");
+    let ran = monitor(&shell, "store");
+    assert!(ran.code == 2 && ran.stderr.contains("is damaged; delete that folder"), "{ran:?}");
+}
+
+#[test]
+fn runs_at_the_same_time_leave_a_store_that_works() {
+    let shell = Shell::new();
+    for round in 0..3 {
+        (0..5).for_each(|part| {
+            drop(shell.write(&format!("lake/t/part-{round}{part}.csv"), orders(200, 10 * round + part)))
+        });
+        let runs: Vec<_> = (0..4)
+            .map(|_| shell.command("assay").args(["monitor", "lake", "--store", "store"]).spawn().unwrap())
+            .collect();
+        runs.into_iter()
+            .map(|run| run.wait_with_output().unwrap())
+            .for_each(|ran| assert!(ran.status.code() < Some(2), "{ran:?}"));
+    }
+    assert!(monitor(&shell, "store").stderr.contains("read 0 of 15"));
+}
+
+/// `benches/run incidents` does the same on more and larger lakes.
+#[test]
+fn incidents_are_caught_with_few_false_alarms() {
+    Shell::new()
+        .python("benches/incidents.py", &["--assay", "assay", "--datasets", "6", "--scale", "0.3", "7"]);
+}
+
+#[test]
+fn drift_agrees_with_scipy() {
+    Shell::new().python("tests/python/drift.py", &[]);
+}
