@@ -69,7 +69,7 @@ pub fn comment(text: &str) -> String {
 
 /// `on` is all that stands between the suite's name and `CHECKS`.
 pub fn suite_text(name: &str, on: &str, lines: &[Line]) -> String {
-    let width = lines.iter().map(|line| line.name.len()).max().unwrap_or(0).min(28);
+    let width = lines.iter().map(|line| line.name.len()).max().unwrap_or(0).min(36);
     let mut text = format!("CREATE OR REPLACE SUITE {name} ON {on} CHECKS (\n");
     for (at, Line { comments, name, rule }) in lines.iter().enumerate() {
         comments.iter().for_each(|own| text.push_str(&format!("  {}\n", comment(own))));

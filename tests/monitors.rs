@@ -39,7 +39,7 @@ fn findings(shell: &Shell, store: &str) -> String {
         shell,
         store,
         &format!(
-            "SELECT status, check_name, pattern FROM '{store}.parquet' WHERE status NOT IN ('pass', 'measured') ORDER BY ALL"
+            "SELECT status, check_name, pattern FROM '{store}.parquet' WHERE status NOT IN ('pass', 'measured') ORDER BY 1, 2"
         ),
     )
 }
@@ -51,7 +51,7 @@ fn datasets_are_found_by_their_paths() {
         "customers.csv",
         "products.csv",
         "sales/orders/day=2020-01-01/country=NL/part-00000-3f2a9c1e-77b1.csv",
-        "sales/orders/day=2020-01-02/country=DE/part-00001-a1b2c3d4-9f00.csv",
+        "sales/orders/day=2020-01-02/country=NL/part-00001-a1b2c3d4-9f00.csv",
         "sales/orders/_SUCCESS",
         "sales/returns/2020/01/01/data.csv",
         "sales/returns/2020/01/02/data.csv",

@@ -134,6 +134,10 @@ fn group(files: Vec<Found>) -> Vec<Dataset> {
         let (folder, rest) = split(&below);
         let format = Format::by_extension(&file.path).map_or("", Format::name);
         let family = (family(rest.rsplit('/').next().unwrap_or(rest)), format);
+        // With no known extension, only the name of a part says that it is data.
+        if format.is_empty() && !family.0.is_empty() && !rest.contains('=') {
+            continue;
+        }
         file.below = Some(rest.into());
         folders.entry(folder.into()).or_default().entry(family).or_default().push(file);
     }

@@ -22,7 +22,12 @@ struct Form {
 pub fn propose(column: Column, scope: &str) -> Option<Proposal> {
     let mut forms: IndexMap<Vec<char>, Form> = IndexMap::new();
     let scale = column.count("not_null_count") / column.present();
-    for (pattern, _, share) in column.0.entries("top_patterns") {
+    let placeholders = assay_udfs::Placeholders::default();
+    let missing: Vec<_> = column.0.entries("top_values").into_iter().filter(|(value, ..)| placeholders.is_missing(value)).collect();
+    for (pattern, count, share) in column.0.entries("top_patterns") {
+        if missing.iter().any(|(value, times, _)| *times == count && value.len() == pattern.len()) {
+            continue;
+        }
         let signs: Vec<char> = pattern.chars().collect();
         let runs = signs.chunk_by(|a, b| a == b && matches!(a, 'A' | '9'));
         let (parts, lengths): (Vec<char>, Vec<usize>) = runs.map(|run| (run[0], run.len())).unzip();

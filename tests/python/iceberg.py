@@ -36,7 +36,8 @@ table.append(orders(range(500, 1000)))
 table.delete("id >= 400 AND id < 610")
 with table.update_schema() as schema:
     schema.rename_column("note", "remark")
-    schema.add_column("note", StringType())
     schema.update_column("id", LongType())
     schema.delete_column("day")
+with table.update_schema() as schema:
+    schema.add_column("note", StringType())
 pq.write_table(table.scan().to_arrow(), "expected.parquet")

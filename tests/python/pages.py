@@ -4,6 +4,7 @@ A page must raise no error, ask for nothing, fit a phone, and make no element ou
 It prints each page's text, and how long it took to open.
 """
 
+import re
 import shutil
 import sys
 import time
@@ -37,7 +38,8 @@ with sync_playwright() as playwright:
         page.evaluate("dispatchEvent(new Event('beforeprint'))")
         for chart in page.locator("svg.series").all()[:1]:
             chart.hover()
-        print(page.inner_text("main"))
+        print(text := page.inner_text("main"))
+        assert not re.search(r"\[object |undefined|\bNaN\b|\bnull\b", text), path
         assert page.locator("main img, main script, main u").count() == 0, path
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
 

@@ -46,7 +46,7 @@ function strip(statuses) {
 
 /** A metric over its steps, with the band that was allowed. `onStep` hears where the pointer is. */
 function seriesChart({ values, mins, maxs, statuses, notes, label }, steps, onStep) {
-  const [width, height, left, right, top, bottom] = [340, 124, 36, 8, 16, 18];
+  const [width, height, left, right, top, bottom] = [340, 128, 36, 8, 20, 18];
   const known = (numbers) => numbers.filter((number) => number !== null);
   // The band of the first steps is wide, and would flatten the line.
   const framed = [...known(values), ...known(mins.slice(-7)), ...known(maxs.slice(-7))];
@@ -65,12 +65,15 @@ function seriesChart({ values, mins, maxs, statuses, notes, label }, steps, onSt
   const findings = notes.filter(([at]) => "efw".includes(statuses[at]));
   const place = (at) => y(values[at] ?? low);
   const dots = findings.map(([at]) => svg("circle", { class: STATUSES[statuses[at]], cx: x(at), cy: place(at), r: 2.8 }));
-  let free = -Infinity;
-  const names = findings.map(([at, pattern]) => {
-    if (!pattern || "efw".includes(statuses[at - 1] ?? " ") || x(at) < free) return null;
-    free = x(at) + 60;
-    const anchor = x(at) > width - 40 ? "end" : x(at) < left + 24 ? "start" : "middle";
-    return svg("text", { class: `toned ${STATUSES[statuses[at]]}`, x: x(at), y: place(at) - 6, "text-anchor": anchor }, pattern);
+  // Each incident is named above the chart where it begins, from the newest back, as long as there is room.
+  let taken = Infinity;
+  const names = findings.toReversed().flatMap(([at, pattern]) => {
+    const reach = 3.2 * (pattern?.length ?? 0);
+    const middle = Math.min(width - reach, Math.max(left + reach, x(at)));
+    if (!pattern || "efw".includes(statuses[at - 1] ?? " ") || middle + reach > taken) return [];
+    taken = middle - reach - 4;
+    const tone = STATUSES[statuses[at]];
+    return [svg("line", { class: `pointer ${tone}`, x1: x(at), x2: x(at), y1: 12, y2: place(at) }), svg("text", { class: `toned ${tone}`, x: middle, y: 9, "text-anchor": "middle" }, pattern)];
   });
 
   const tick = (value) => (formats[3].format(low) === formats[3].format(high) && high < 1000 ? brief(value) : formats[3].format(value));

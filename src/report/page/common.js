@@ -7,7 +7,7 @@ function el(name, ...children) {
   const [tag, ...classes] = name.split(".");
   const element = document.createElement(tag || "div");
   element.classList.add(...classes.filter(Boolean));
-  element.append(...children.flat(2).filter((child) => child || child === 0));
+  element.append(...children.flat(Infinity).filter((child) => child || child === 0));
   return element;
 }
 
@@ -51,7 +51,7 @@ function begin(fallbackTitle, tiles) {
   document.title = `${title} · assay`;
   const made = new Date(about.made).toISOString().slice(0, 16).replace("T", " ");
   const tile = ([figure, label, tone]) => el(".card", el(tone && figure ? `b.toned.${tone}` : "b", brief(figure)), el("span.soft", label));
-  main.append(el("h1", title), el("p.soft", `${about.kind} · ${made} UTC`), el(".tiles", tiles.map(tile)));
+  main.append(el(title.length > 60 ? "h1.long" : "h1", title), el("p.soft", `${about.kind} · ${made} UTC`), el(".tiles", tiles.map(tile)));
 }
 
 function table({ columns, rows }, more = { names: [], cells: () => [] }) {
@@ -97,6 +97,7 @@ function findable(element, text) {
 
 search.addEventListener("input", () => {
   findables.forEach(([element, text]) => (element.hidden = !matches(text)));
+  document.querySelectorAll(".folded").forEach((folded) => (folded.open = search.value !== ""));
   main.append(set(nothingFound, { hidden: findables.some(([element]) => !element.hidden) }));
 });
 

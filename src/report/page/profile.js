@@ -11,15 +11,19 @@ const tidy = (value) => value?.replace(/T00:00:00Z?$/, "").replace(/^(\d{4}-\d\d
 function figures(column) {
   const estimate = (number) => (number === null ? null : (column.exact ? "" : "~") + brief(number));
   const isText = column.min_length !== null;
+  // A year or a code of four digits reads badly with a comma.
+  const plain = (number) => (number !== null && Math.abs(number) < 1e4 ? brief(number).replace(",", "") : number);
+  // Long ids must keep their digits.
+  const end = (text) => (column.mean !== null && Math.abs(text) < 1e15 ? plain(Number(text)) : tidy(text));
   const all = [
     ["missing", column.missing_count ? `${brief(column.missing_count)} · ${percent((100 * column.missing_count) / column.row_count)}` : "none"],
     ["distinct", estimate(column.distinct_count)],
     ["seen once", column.unique_count],
     ["length", isText ? [...new Set([column.min_length, column.max_length])].join(" to ") : null],
-    ["min", tidy(column.min)],
-    ["median", estimate(column.median)],
-    ["max", tidy(column.max)],
-    ["mean", column.mean],
+    ["min", end(column.min)],
+    ["median", estimate(plain(column.median))],
+    ["max", end(column.max)],
+    ["mean", plain(column.mean)],
     ["deviation", column.stddev],
     ["outliers", estimate(column.outlier_count)],
     ["valid", column.conformity !== null && (isText || column.conformity < 100) ? percent(column.conformity) : null],
@@ -83,9 +87,9 @@ begin("Profile", [
   [data[0]?.row_count ?? 0, "rows"],
   [data.length, "columns"],
   [percent((100 * sum("missing_count")) / (sum("row_count") || 1)), "of cells are missing"],
-  [concerned.length, "columns are worth a look", "warn"],
+  [concerned.length, "worth a look", "warn"],
 ]);
-const folded = concerned.length > MOST_UNFOLDED && el("details", el("summary.line.soft", `and ${concerned.length - MOST_UNFOLDED} more`), concerned.slice(MOST_UNFOLDED));
+const folded = concerned.length > MOST_UNFOLDED && el("details.folded", el("summary", `and ${concerned.length - MOST_UNFOLDED} more`), concerned.slice(MOST_UNFOLDED));
 main.append(
   el("h2", "What looks wrong"),
   el(".card.lines", concerned.length ? [concerned.slice(0, MOST_UNFOLDED), folded] : el(".line.soft", "Nothing stands out.")),

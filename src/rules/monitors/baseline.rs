@@ -5,8 +5,9 @@ use assay_udfs::series::{deviation, median};
 use super::calendar::{Rhythm, Slot};
 use super::memory::{Record, Standing};
 
-/// A change that has lasted this many versions has become the normal.
-const ADOPTED_AFTER: usize = 14;
+/// A change that has lasted this many versions, and grown by less than this factor in them, has become the normal.
+const SETTLED: f32 = 1.3;
+pub const ADOPTED_AFTER: usize = 14;
 /// With fewer normal versions than this, a slot that has only had incidents takes those as its own normal.
 const YOUNG: usize = 14;
 /// The newest versions are kept out of the level, or a slow slide would carry it along.
@@ -34,6 +35,8 @@ pub struct Baseline<'a> {
     /// The last misses, incidents' too, the newest first.
     pub last_misses: Vec<f64>,
     pub last_standing: Option<Standing>,
+    /// Whether an incident has become the normal with this version.
+    pub is_newly_adopted: bool,
 }
 
 pub struct Expectation {
@@ -72,8 +75,10 @@ impl<'a> Baseline<'a> {
         let (mut beginning, mut run) = (0..0, 0);
         for (at, (.., mark)) in marked.iter().enumerate() {
             run = if mark.standing.is_incident() { run + 1 } else { 0 };
-            if run == ADOPTED_AFTER || mark.standing == Standing::NewNormal {
-                beginning = at + 1 - run.max(1)..at + 1;
+            let size = |from: usize| marked[from..from + ADOPTED_AFTER / 2].iter().filter_map(|(.., mark)| mark.miss).sum::<f32>().abs();
+            let has_settled = run >= ADOPTED_AFTER && size(at + 1 - ADOPTED_AFTER) <= SETTLED * size(at + 1 - ADOPTED_AFTER / 2);
+            if has_settled || mark.standing == Standing::NewNormal {
+                beginning = at + 1 - run.clamp(1, ADOPTED_AFTER)..at + 1;
                 break;
             }
         }
@@ -104,6 +109,7 @@ impl<'a> Baseline<'a> {
             points,
             slot,
             last_misses,
+            is_newly_adopted: beginning == (0..ADOPTED_AFTER),
             last_standing: last_standing.filter(|_| beginning.start > 0 || beginning.is_empty()),
         }
     }

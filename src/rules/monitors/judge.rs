@@ -21,8 +21,8 @@ const MEANS: [(Metric, &str); 5] = [
     (Metric::FillRate, "the share of cells with a value"),
     (Metric::OutlierRate, "the share of outliers"),
     (Metric::Conformity, "the share of valid values"),
-    (Metric::DataDrift, "the columns drifted"),
-    (Metric::NewValues, "the columns have new values"),
+    (Metric::DataDrift, "the drift of a column is on average"),
+    (Metric::NewValues, "the share of new values in a column is on average"),
 ];
 
 pub fn series(name: &str, column: Option<&str>) -> u64 {
@@ -80,7 +80,7 @@ impl<'a> Judge<'a> {
             let mean = values.iter().sum::<f64>() / values.len() as f64;
             let mut mean = figure(metric, None, mean, rows, words.into());
             mean.words += &if mean.is_distance() {
-                format!(" by {} on average", percent(mean.value.unwrap_or(0.0)))
+                format!(" {}", percent(mean.value.unwrap_or(0.0)))
             } else {
                 String::new()
             };

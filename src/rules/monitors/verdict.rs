@@ -2,7 +2,7 @@
 
 use assay_udfs::series::Pattern;
 
-use super::baseline::{Baseline, Expectation, SIGMAS};
+use super::baseline::{ADOPTED_AFTER, Baseline, Expectation, SIGMAS};
 use super::memory::{Mark, Standing};
 use crate::report::{brief, percent};
 use crate::rules::{Outcome, Status};
@@ -240,6 +240,9 @@ impl Figure<'_> {
                 None => Pattern::Sudden,
             });
             outcome.message = Some(self.sentence(value, usual, crossed, is_gradual));
+        } else if baseline.is_newly_adopted && stated.min.or(stated.max).is_none() {
+            outcome.status = Status::Warn;
+            outcome.message = Some(format!("a change of {} has lasted {ADOPTED_AFTER} versions, and is taken as normal from here on", self.name));
         } else if mark.standing == Standing::Normal
             && (now.is_open && grows || outcome.min_allowed.or(outcome.max_allowed).is_none())
         {
