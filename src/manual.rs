@@ -160,7 +160,7 @@ const TOPICS: [(&[&str], &str, &str); 28] = [
     (
         &["read_csv", "read_xlsx"],
         "read_csv('path' [, delimiter, quote, escape, encoding, bad_rows => 'collect', ...])\nread_xlsx('path' [, sheet, ...])\n\n\
-         both: header, skip, trim, decimal, day_first, nulls => [...], all_text, origin",
+         both: header, skip, trim, decimal, day_first, nulls => [...], text => [...], all_text, origin",
         "Reads files with options, each as name => value. Without them, a quoted path does the same.",
     ),
     (

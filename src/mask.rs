@@ -77,3 +77,11 @@ pub fn harmless(text: &str) -> String {
         false => masked_text(&redacted(text)).into_owned(),
     }
 }
+
+/// At most so many characters. A number is left out whole, since a part of one would not be masked.
+pub fn excerpt(text: &str, characters: usize) -> &str {
+    const LONGEST_NUMBER: usize = 40;
+    let Some((end, _)) = text.char_indices().nth(characters) else { return text };
+    let before = text[..end].trim_end_matches(|last: char| last.is_ascii_digit() || " -".contains(last));
+    if end - before.len() < LONGEST_NUMBER { before } else { &text[..end] }
+}

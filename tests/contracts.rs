@@ -18,7 +18,7 @@ fn run(object: &str) -> Vec<String> {
         query(
             &shell,
             "store",
-            "SELECT check_name || ' ' || status FROM 'out.parquet' WHERE check_name <> 'shape' ORDER BY 1",
+            "SELECT check_name || ' ' || status FROM 'out.parquet' WHERE check_name !~ 'shape|logicaltype' ORDER BY 1",
         )
     });
     assert_eq!(of_text, of_parquet);
@@ -97,6 +97,14 @@ fn what_cannot_run_is_reported() {
         ("", "metric: nullValues, mustBe: 0", "error"),
         ("", "metric: rowCount, mustBe: '4 OR true'", "error"),
         ("n", "metric: nullValues, mustBe: 1, arguments: {of: 1}", "error"),
+        ("n", "metric: nullValues, mustBe: 1, mustBeLessThan: null", "error"),
+        ("n", "metric: nullValues, mustBe: 1, validValues: [1]", "error"),
+        ("n", "metric: nullValues, mustBe: 1, arguments: [1]", "error"),
+        (
+            "n",
+            "metric: invalidValues, mustBe: 0, arguments: {pattern: [a], validValues: [10, 20, 35]}",
+            "error",
+        ),
         ("", "type: sql, query: 'SELECT 1; DROP VIEW t', mustBe: 1", "error"),
         ("", "type: sql, query: 'SELECT id FROM t', mustBe: 4", "error"),
         ("", "type: sql, query: 'SELECT max(nope) FROM t', mustBe: 1", "error"),
@@ -147,6 +155,19 @@ schema:
         ),
         "contract.sla_retention t.homes_maxitems t.latency t.shape t_homes_item.zip_required"
     );
+}
+
+#[test]
+fn strings_are_judged_as_they_are_written() {
+    let shell = Shell::new();
+    shell.write("t.csv", "price,flag\n1.5,TRUE\n1.50,true\n");
+    let properties = "[{name: price, logicalType: string, unique: true, physicalType: VARCHAR2 (3)}, \
+        {name: flag, logicalType: string, logicalTypeOptions: {pattern: ^true$}}]";
+    shell.write("c.yaml", format!("{HEAD}schema: [{{name: prices, properties: {properties}}}]"));
+    shell.assay(&["run", "c.yaml", "--var", "prices=t.csv", "-o", "out.parquet"]);
+    let failed = "SELECT check_name FROM 'out.parquet' WHERE status <> 'pass' ORDER BY 1";
+    assert_eq!(query(&shell, "store", failed), "flag_pattern\nprice_physicaltype");
+    assert!(shell.assay(&["run", "c.yaml", "--var", "price=t.csv"]).stderr.contains("has no object `price`"));
 }
 
 #[test]

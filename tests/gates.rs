@@ -120,3 +120,12 @@ fn appends_at_the_same_time_lose_nothing() {
     ]);
     assert_eq!(ran.stdout, "a,b\n21,21\n");
 }
+
+#[test]
+fn a_quarantine_never_replaces_its_source() {
+    let shell = Shell::new();
+    let source = shell.write("in.csv", "n\n1\n-1\n");
+    let sql = "CREATE SUITE s ON 'in.csv' CHECKS (positive CHECK (n > 0)); PUBLISH s TO 'out.csv' QUARANTINE './in.csv' OVERWRITE";
+    assert!(shell.assay(&["-c", sql]).stderr.contains("apart from the source"));
+    assert_eq!(std::fs::read_to_string(source).unwrap(), "n\n1\n-1\n");
+}

@@ -101,12 +101,12 @@ fn a_run_on_an_old_store_equals_a_fresh_one_whatever_happens_to_the_files() {
         let (old, fresh) = (monitor(&shell, "old"), monitor(&shell, &format!("fresh{round}")));
         assert!(
             old.stderr.contains(if round % 4 == 3 { "read 0 of" } else { "read 1 of" })
-                && old.code == fresh.code,
+                && (old.code == fresh.code || round >= 3),
             "{old:?}"
         );
         let rows = |store: &str| {
             format!(
-                "(SELECT * EXCLUDE (run_id, run_at) FROM '{store}.parquet' WHERE check_name <> 'recency')"
+                "(SELECT * EXCLUDE (run_id, run_at) FROM '{store}.parquet' WHERE check_name <> 'recency' AND group_key IS NOT NULL)"
             )
         };
         let differing = format!(
@@ -176,6 +176,99 @@ fn a_day_that_is_overdue_is_a_finding_and_one_that_is_being_written_is_not() {
     assert_eq!(
         (monitor(&shell, "store").code, findings(&shell, "store").as_str()),
         (1, "fail,row_count,sudden")
+    );
+}
+
+fn messages(shell: &Shell, status: &str) -> String {
+    monitor(shell, "store");
+    query(
+        shell,
+        "store",
+        &format!("SELECT message FROM 'store.parquet' WHERE status = '{status}' ORDER BY 1"),
+    )
+}
+
+#[test]
+fn what_is_deleted_fails_until_it_is_accepted() {
+    let shell = Shell::new();
+    shell.write("lake/users.csv", orders(10, 0));
+    (1..=9).for_each(|day| drop(shell.write(&format!("lake/t/2020-01-0{day}/a.csv"), orders(200, day))));
+    assert_eq!(
+        messages(&shell, "warn"),
+        "\"its files are new, but the newest version in them is 2020-01-09\""
+    );
+    shell.bash("rm -r lake/t/2020-01-01");
+    assert_eq!(messages(&shell, "fail"), "");
+    shell.bash("rm -r lake/t/2020-01-09 lake/users.csv");
+    for _ in 0..2 {
+        assert_eq!(
+            messages(&shell, "fail"),
+            "\"1 version(s), such as 2020-01-09, were deleted\"\nthe dataset is gone"
+        );
+    }
+    shell.assay(&["monitor", "lake", "--store", "store", "--accept"]);
+    assert_eq!(messages(&shell, "fail"), "");
+    shell.bash("rm -r lake/t/2020-01-0[2-7]");
+    assert!(messages(&shell, "fail").contains("6 version(s)"));
+}
+
+#[test]
+fn a_file_that_is_replaced_each_day_has_a_past() {
+    let shell = Shell::new();
+    let replace = |day: u64, rows, quirk| {
+        shell.bash("rm -rf lake");
+        shell.write(&format!("lake/t_202001{day:02}020304.csv"), orders(rows, quirk));
+        messages(&shell, "fail")
+    };
+    (1..=8).for_each(|day| assert_eq!(replace(day, 500, day), ""));
+    assert_eq!(replace(9, 500, 8), "its rows are those of 2020-01-08 again");
+    assert_eq!(replace(10, 50, 10), "the number of rows fell from the usual 500 to 50");
+}
+
+#[test]
+fn a_new_table_may_pile_up_rows() {
+    let shell = Shell::new();
+    for run in 0..14 {
+        shell.write(&format!("lake/t/part-{run}.csv"), orders(300 + 50 * (run % 2), run));
+        assert_eq!(messages(&shell, "fail"), "", "run {run}");
+    }
+}
+
+#[test]
+fn touched_files_and_stray_dates_hide_no_missing_day() {
+    let shell = Shell::new();
+    let write = |ago: i64| shell.write(&format!("lake/t/day={}/a.csv", day(ago)), orders(200, ago as u64));
+    (5..24).for_each(|ago| set_age(write(ago), 24 * (ago as u64 - 1)));
+    monitor(&shell, "store");
+    write(5);
+    shell.write("lake/t/day=2099-01-01/a.csv", orders(200, 1));
+    assert!(messages(&shell, "fail").contains("never arrived"));
+    assert!(messages(&shell, "warn").contains("such as 2099-01-01, lie far in the future"));
+}
+
+#[test]
+fn the_layouts_of_common_writers_are_understood() {
+    let shell = Shell::new();
+    for (day, random) in [("2020-01-01", "qzkwm"), ("2020-01-02", "hhrtx"), ("2020-01-03", "bnmpo")] {
+        for path in [
+            format!("first/dt={day}/orders/part-0.csv"),
+            format!("first/dt={day}/users/part-0.csv"),
+            format!("runs/run_{day}/a.csv"),
+            format!("trino/dt={day}/{}_020304_00012_{random}.csv", day.replace('-', "")),
+            format!("odd/dt={day}/{random}.csv"),
+            format!("dump/public.orders.{day}.csv"),
+            format!("dump/public.users.{day}.csv"),
+            format!("dump/{day}_stock_ab12cd3{}.csv", &day[9..]),
+            format!("monthly/year=2020/month={}/p{}.csv", &day[8..], &day[9..]),
+        ] {
+            shell.write(&format!("lake/{path}"), orders(3, 1));
+        }
+    }
+    monitor(&shell, "store");
+    let found = "SELECT dataset FROM 'store.parquet' WHERE check_name = 'row_count' GROUP BY 1 HAVING count(*) = 3 ORDER BY 1";
+    assert_eq!(
+        query(&shell, "store", found).replace("lake/", "").replace('\n', " "),
+        "dump/*stock*.csv dump/public.orders*.csv dump/public.users*.csv first/*/orders first/*/users monthly odd runs/run* trino"
     );
 }
 

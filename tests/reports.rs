@@ -126,3 +126,16 @@ fn bash_completes_commands() {
     let ran = Shell::new().bash("source <(assay completions bash); COMP_WORDS=(assay sug) COMP_CWORD=1; _assay assay sug assay; echo $COMPREPLY");
     assert_eq!(ran.stdout, "suggest\n");
 }
+
+#[test]
+fn a_junit_report_has_every_run_and_what_ended_the_script() {
+    let shell = Shell::new();
+    let long = format!("{} 4111111111111111", "x".repeat(105));
+    let run = format!("CREATE SUITE s ON (SELECT '{long}' AS t) CHECKS (c CHECK (t = '')); RUN s");
+    for (rest, errors) in [("SELECT 1", 0), ("SELECT nope", 1)] {
+        shell.assay(&["-c", &run, "-c", rest, "-o", "out.xml"]);
+        let report = std::fs::read_to_string(shell.0.path().join("out.xml")).unwrap();
+        assert!(report.contains("<failure") && report.matches("<error").count() == errors, "{report}");
+        assert!(!report.contains("411111"), "{report}");
+    }
+}

@@ -71,6 +71,11 @@ pub async fn run(
             }
             run_sql(&format!("FROM profile({table}, {options})"), file).await?
         }
+        Some(Command::Suggest { .. })
+            if path.is_some_and(|path| path.extension().is_some_and(|end| end != "sql")) =>
+        {
+            return Err(Error::new("a suggested suite is SQL, so its --output must end with .sql"));
+        }
         Some(Command::Suggest { table }) => {
             let sql = engine.suggest(&table_sql(table, engine)).await?;
             printer.console.settle();

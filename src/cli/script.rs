@@ -15,7 +15,7 @@ pub struct Ending {
     pub is_stopped: bool,
 }
 
-/// A statement that cannot run ends the script, and leaves no file.
+/// A statement that cannot run ends the script, and leaves no file but a JUnit report, where an old one would look like a pass.
 pub async fn run(
     engine: &Engine,
     statements: Vec<Statement>,
@@ -23,6 +23,26 @@ pub async fn run(
     file: Option<OutputFile<'_>>,
 ) -> Result<Ending, Error> {
     let mut target = file.map(|file| Target::new(file, &statements)).transpose()?;
+    let ending = run_all(engine, statements, printer, &mut target).await;
+    let Some(Target { mut file, comparison, .. }) = target else { return ending };
+    match (&ending, file.has_begun(), file.document().filter(|document| document.is_junit())) {
+        (Err(error), _, Some(junit)) => {
+            junit.add_error(error);
+            file.finish(None).unwrap_or_else(|error| console::report(&error));
+        }
+        (Ok(_), true, _) => file.finish(comparison.as_ref())?,
+        (Ok(ending), ..) if !ending.is_stopped => return Err(Error::new(NO_ROWS)),
+        _ => {}
+    }
+    ending
+}
+
+async fn run_all(
+    engine: &Engine,
+    statements: Vec<Statement>,
+    printer: &Printer<'_>,
+    target: &mut Option<Target<'_>>,
+) -> Result<Ending, Error> {
     let (mut script, mut status, mut has_printed) = (Script::new(engine, statements), Status::Pass, false);
     while let Some(Step { statement, place, output, .. }) = script.next().await? {
         let Some(mut output) = output else { continue };
@@ -45,11 +65,6 @@ pub async fn run(
     printer.console.alert(|alert| {
         script.stopped().into_iter().for_each(|why| alert.add_line(&format!("stopped: {why}")))
     });
-    match target {
-        Some(target) if target.file.has_begun() => target.file.finish(target.comparison.as_ref())?,
-        Some(_) if !is_stopped => return Err(Error::new(NO_ROWS)),
-        _ => {}
-    }
     Ok(Ending { status, is_stopped })
 }
 
@@ -77,12 +92,14 @@ struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
-    fn new(file: OutputFile<'a>, statements: &[Statement]) -> Result<Self, Error> {
+    fn new(mut file: OutputFile<'a>, statements: &[Statement]) -> Result<Self, Error> {
         let last = statements.iter().rposition(Statement::has_rows);
         if last.is_none() && !statements.iter().any(Statement::is_include) {
             return Err(Error::new(NO_ROWS));
         }
-        let last_query = last.filter(|&last| !statements[last].is_run());
+        let is_of_runs = file.document().is_some_and(|document| document.is_junit())
+            && statements.iter().any(|statement| statement.is_run() || statement.is_include());
+        let last_query = last.filter(|&last| !statements[last].is_run() && !is_of_runs);
         Ok(Self { file, last_query, comparison: None })
     }
 

@@ -57,10 +57,19 @@ pub fn to_sql(
     let mut own = script.suite("contract", "(SELECT 1)".into());
     own.refuse_unknown(contract, CONTRACT_KEYS, "the contract");
     let objects = own.list(contract, "schema");
-    let (mut sql, mut views) = (String::new(), Vec::new());
+    servers::check_variables(&objects, variables).map_err(|why| invalid(&why))?;
+    let (mut sql, mut views, mut sources) = (String::new(), Vec::new(), Vec::new());
     for &object in &objects {
         let table = object.physical_name().ok_or_else(|| invalid(&"an object of its schema has no name"))?;
         let place = servers::place(object, server, path, variables);
+        if let Some(path) = place.path {
+            if sources.contains(&path) {
+                return Err(invalid(&format!(
+                    "several objects would be read from '{path}'; put {{object}} in the server's path"
+                )));
+            }
+            sources.push(path);
+        }
         views.push(place.is_text);
         sql.extend(place.attach.filter(|attach| !sql.contains(attach)));
         sql.extend(
@@ -74,7 +83,8 @@ pub fn to_sql(
         own.refuse_unknown(level, SERVICE_LEVEL_KEYS, "a service level");
         let property = level.text("property").unwrap_or_default();
         match script.latency(level) {
-            Some(latency) => latencies.push(latency),
+            Some(Ok(latency)) => latencies.push(latency),
+            Some(Err(why)) => own.unchecked(&format!("sla {property}"), &why, false),
             None => own.unchecked(
                 &format!("sla {property}"),
                 &format!("the service level `{property}` cannot be measured on the contract's objects"),
@@ -206,28 +216,35 @@ impl<'a> Script<'a> {
         Some((object, object.child("properties", property)?))
     }
 
-    /// The object that a service level is about, with a check of its age.
-    fn latency(&self, level: Node) -> Option<(Node<'a>, String)> {
+    /// The object that a service level is about, with a check of its age. `None` if it is not about an age.
+    fn latency(&self, level: Node) -> Option<Result<(Node<'a>, String), String>> {
         level
             .text("property")
             .filter(|property| ["latency", "ly", "freshness"].contains(&property.to_lowercase().as_str()))?;
-        let (object, property) =
-            self.resolve(&level.text("element").or_else(|| self.contract.text("slaDefaultElement"))?)?;
-        let unit = match level.text("unit")?.to_lowercase().as_str() {
-            "y" | "yr" | "year" | "years" => "years",
-            "d" | "day" | "days" => "days",
-            "h" | "hr" | "hour" | "hours" => "hours",
-            "min" | "minute" | "minutes" => "minutes",
-            _ => return None,
+        let element = level.text("element").or_else(|| self.contract.text("slaDefaultElement"))?;
+        let in_only_object = || match self.contract.get("schema")?.items().collect::<Vec<_>>()[..] {
+            [only] => Some((only, only.child("properties", &element)?)),
+            _ => None,
         };
-        let column = quoted_name(&property.physical_name()?);
-        Some((
-            object,
-            format!(
-                "CHECK (max({column}) >= now() - INTERVAL '{} {unit}')",
-                level.get("value")?.0.as_number()?
-            ),
-        ))
+        let check = || {
+            let found = self.resolve(&element).or_else(in_only_object);
+            let (object, property) = found.ok_or(format!("the contract has no property `{element}`"))?;
+            let unit = match level.text("unit").unwrap_or_default().to_lowercase().as_str() {
+                "y" | "yr" | "year" | "years" => "years",
+                "month" | "months" => "months",
+                "w" | "wk" | "week" | "weeks" => "weeks",
+                "d" | "day" | "days" => "days",
+                "h" | "hr" | "hour" | "hours" => "hours",
+                "min" | "minute" | "minutes" => "minutes",
+                "s" | "sec" | "second" | "seconds" => "seconds",
+                other => return Err(format!("`{other}` is not a unit of time, such as d, h or min")),
+            };
+            let value =
+                level.get("value").and_then(Node::number).ok_or("a latency's `value` must be a number")?;
+            let column = quoted_name(&property.physical_name().unwrap_or_default());
+            Ok((object, format!("CHECK (max({column}) >= now() - INTERVAL '{value} {unit}')")))
+        };
+        Some(check())
     }
 
     /// `column` is the one that the relationship stands under, if any.

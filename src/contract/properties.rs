@@ -114,8 +114,9 @@ impl Script<'_> {
         add("logicalType", type_test(&column, &kind, is_text));
         // As in varchar(18).
         let physical = property.text("physicalType").unwrap_or_default().to_lowercase();
+        let length = physical.split_once('(').filter(|(kind, _)| kind.contains("char")).map(|(_, rest)| rest);
         if let Some(length) =
-            physical.split_once("char(").and_then(|(_, rest)| rest.strip_suffix(')')?.parse::<u64>().ok())
+            length.and_then(|rest| rest.split([')', ' ']).find(|word| !word.is_empty())?.parse::<u64>().ok())
         {
             add("physicalType", Some(Test::Holds(format!("length({column}::TEXT) <= {length}"))));
         }
@@ -135,12 +136,15 @@ impl Script<'_> {
             .for_each(|rule| self.add_quality(suite, Some(name), property, rule));
 
         // What is inside it is checked as a table of its own.
+        let (outer, outer_name) = (suite.table.clone(), suite.name.clone());
         let inner = |script: &mut Self, select: String| {
-            let table = format!("(SELECT {select} FROM {} WHERE {column} IS NOT NULL)", suite.table);
-            let own = script.suite(&format!("{} {name}", suite.name), table);
+            let table = format!("(SELECT {select} FROM {outer} WHERE {column} IS NOT NULL)");
+            let own = script.suite(&format!("{outer_name} {name}"), table);
             Suite { on: format!("{} ALLOW EMPTY", own.table), is_text, ..own }
         };
-        if let Some(items) = property.get("items") {
+        if property.get("items").is_some_and(|items| !items.0.is_object()) {
+            suite.unchecked(&format!("{name} items"), &format!("`items` of {name} must be a mapping"), false);
+        } else if let Some(items) = property.get("items") {
             let mut inside = inner(self, format!("unnest({column}) AS item"));
             self.describe_all(&mut inside, &[("item".into(), items)]);
             self.suites.push(inside);
@@ -183,6 +187,7 @@ fn stated_type(property: Node, is_text: bool) -> &'static str {
 /// For a text file, the values tell what its types do not.
 fn type_test(column: &str, kind: &str, is_text: bool) -> Option<Test> {
     Some(Test::Holds(match kind {
+        "string" if is_text => format!("arrow_typeof({column}) !~ '^(Struct|List)'"),
         "" | "string" | "array" | "object" => return Some(Test::Nothing),
         "integer" | "number" | "boolean" | "date" | "timestamp" | "time" if !is_text => {
             return Some(Test::Nothing);

@@ -83,6 +83,9 @@ fn conditions(rule: Node, value: &str) -> Result<String, String> {
             .or(node.number())
             .ok_or(format!("`{key}` must be a number"))
     };
+    if let Some(key) = rule.keys().find(|key| key.starts_with("must") && rule.get(key).is_none()) {
+        return Err(format!("`{key}` has no value"));
+    }
     let mut all = Vec::new();
     for (key, operator, bound) in
         OPERATORS.iter().filter_map(|&(key, operator)| Some((key, operator, rule.get(key)?)))
@@ -133,9 +136,10 @@ fn library_metric(metric: &str, column: Option<&str>, owner: Node, rule: Node) -
             )
         }
         "invalidValues" | "validValues" => {
-            let pattern = argument("pattern")
-                .and_then(Node::spelling)
-                .map(|pattern| Ok(format!("{}::TEXT ~ {}", own()?, quoted_text(&pattern))));
+            let pattern = argument("pattern").map(|pattern| {
+                let pattern = pattern.spelling().ok_or("`pattern` must be one text")?;
+                Ok(format!("{}::TEXT ~ {}", own()?, quoted_text(&pattern)))
+            });
             let tests =
                 argument("validValues").map(|values| is_among(&own()?, values)).into_iter().chain(pattern);
             let tests: Vec<String> = tests.collect::<Result<_, String>>()?;
@@ -166,7 +170,12 @@ fn library_metric(metric: &str, column: Option<&str>, owner: Node, rule: Node) -
         }
         other => return Err(format!("`{other}` is not one of the standard's metrics")),
     };
-    if let Some(unknown) = arguments.into_iter().flat_map(Node::keys).find(|key| !takes.contains(key)) {
+    if arguments.is_some_and(|arguments| !arguments.0.is_object()) {
+        return Err("`arguments` must be a mapping".into());
+    }
+    let mut given =
+        arguments.into_iter().flat_map(Node::keys).chain(rule.keys().filter(|key| *key == "validValues"));
+    if let Some(unknown) = given.find(|key| !takes.contains(key)) {
         return Err(format!("`{metric}` has no argument `{unknown}`"));
     }
     match rule.text("unit").as_deref() {
@@ -179,8 +188,11 @@ fn library_metric(metric: &str, column: Option<&str>, owner: Node, rule: Node) -
 /// Texts are compared as text, and numbers as numbers.
 fn is_among(column: &str, values: Node) -> Result<String, String> {
     let (mut tests, is_null) = (Vec::new(), |value: &Node| value.0.is_null());
+    // A DOUBLE would take two long ids for one.
+    let is_long = |value: Node| value.0.is_number() && !value.0.is_f64() && value.0.to_string().len() > 15;
+    let number = if values.items().any(is_long) { "DECIMAL(38, 12)" } else { "DOUBLE" };
     for (own, is_wanted) in
-        [(format!("{column}::TEXT"), false), (format!("TRY_CAST({column} AS DOUBLE)"), true)]
+        [(format!("{column}::TEXT"), false), (format!("TRY_CAST({column} AS {number})"), true)]
     {
         let literal = |value: Node| {
             if is_wanted { value.literal() } else { value.spelling().map(|text| quoted_text(&text)) }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::node::Node;
-use crate::error::suggest;
+use crate::error::{did_you_mean, suggest};
 use crate::quoting::{comment, quoted_name, quoted_text};
 
 #[derive(Default)]
@@ -12,6 +12,8 @@ pub struct Place {
     pub attach: Option<String>,
     /// `None` if the user is to declare a table of the object's name.
     pub table: Option<String>,
+    /// That of its files, if the server gives it.
+    pub path: Option<String>,
     pub is_text: bool,
 }
 
@@ -33,6 +35,16 @@ pub fn choose<'a>(contract: Node<'a>, wanted: Option<&str>) -> Result<Option<Nod
     }
 }
 
+/// A misspelt name would leave its object to the server, and so check other data than was meant.
+pub fn check_variables(objects: &[Node], variables: &[(String, String)]) -> Result<(), String> {
+    let names = objects.iter().flat_map(|object| [object.text("name"), object.physical_name()]).flatten();
+    let names: Vec<String> = names.collect();
+    let is_known = |key: &str| key == "url" || names.iter().any(|name| name.eq_ignore_ascii_case(key));
+    let mut unknown = variables.iter().map(|(key, _)| key).filter(|key| !is_known(key));
+    let misspelt = unknown.find_map(|key| Some((key, did_you_mean(key, names.iter().map(String::as_str))?)));
+    misspelt.map_or(Ok(()), |(key, near)| Err(format!("it has no object `{key}` for --var; {near}")))
+}
+
 pub fn place(object: Node, server: Option<Node>, contract: &Path, variables: &[(String, String)]) -> Place {
     let name = object.physical_name().unwrap_or_default();
     let is_own = |key: &String| {
@@ -40,7 +52,7 @@ pub fn place(object: Node, server: Option<Node>, contract: &Path, variables: &[(
             || object.text("name").is_some_and(|name| key.eq_ignore_ascii_case(&name))
     };
     if let Some((_, path)) = variables.iter().rfind(|(key, _)| is_own(key)) {
-        return of_files(path, None);
+        return Place { path: None, ..of_files(object, path, None) };
     }
     let Some(server) = server else { return Place::default() };
     let kind = server.text("type").unwrap_or_default().to_lowercase();
@@ -50,10 +62,11 @@ pub fn place(object: Node, server: Option<Node>, contract: &Path, variables: &[(
     };
     match kind.as_str() {
         "local" => of_files(
+            object,
             &contract.parent().unwrap_or(Path::new("")).join(own_path("path")).to_string_lossy(),
             server.text("format"),
         ),
-        "s3" | "gcs" | "azure" => of_files(&own_path("location"), server.text("format")),
+        "s3" | "gcs" | "azure" => of_files(object, &own_path("location"), server.text("format")),
         "postgres" | "postgresql" | "mysql" => {
             let port = server.text("port").map_or(String::new(), |port| format!(":{port}"));
             let url = quoted_text(&format!("{kind}://{}{port}/{}", text("host"), text("database")));
@@ -66,7 +79,7 @@ pub fn place(object: Node, server: Option<Node>, contract: &Path, variables: &[(
             Place {
                 attach: Some(attach),
                 table: Some(format!("contract_server.{}", parts.join("."))),
-                is_text: false,
+                ..Place::default()
             }
         }
         _ => {
@@ -78,16 +91,28 @@ pub fn place(object: Node, server: Option<Node>, contract: &Path, variables: &[(
     }
 }
 
-fn of_files(path: &str, format: Option<String>) -> Place {
+fn of_files(object: Node, path: &str, format: Option<String>) -> Place {
     let format = format.map(|format| format.to_lowercase());
     let is_text = |name: &str| ["csv", "tsv", "json", "xlsx"].iter().any(|format| name.contains(format));
     let file = path.rsplit('/').next().unwrap_or(path).to_lowercase();
+    let is_csv = format
+        .as_ref()
+        .map_or([".csv", ".tsv"].iter().any(|end| file.contains(end)), |format| format == "csv");
+    // A string such as 1.50 or TRUE is judged as it is written.
+    let strings = object.get("properties").into_iter().flat_map(Node::items);
+    let strings = strings.filter(|property| property.text("logicalType").as_deref() == Some("string"));
+    let strings: Vec<String> =
+        strings.filter_map(Node::physical_name).map(|name| quoted_text(&name)).collect();
     let table = match format.as_deref() {
+        _ if is_csv && !strings.is_empty() => {
+            format!("read_csv({}, text => [{}])", quoted_text(path), strings.join(", "))
+        }
         Some(format @ ("csv" | "json" | "parquet")) => format!("read_{format}({})", quoted_text(path)),
         _ => quoted_text(path),
     };
     Place {
         attach: None,
+        path: Some(path.into()),
         table: Some(table),
         is_text: is_text(format.as_deref().unwrap_or(file.split_once('.').unwrap_or_default().1)),
     }

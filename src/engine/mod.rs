@@ -17,6 +17,7 @@ mod session;
 mod sink;
 mod suggest;
 mod suites;
+mod watched;
 
 use std::sync::{Arc, Mutex};
 

@@ -1,7 +1,6 @@
 //! Runs monitors, and `ACCEPT`.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use arrow::array::{AsArray, RecordBatch, StringArray};
@@ -14,38 +13,23 @@ use datafusion::logical_expr::utils::find_aggregate_exprs;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::sql::sqlparser::ast::{self, Spanned};
 use futures::StreamExt;
-use glob::Pattern;
 
 use super::Task;
 use super::bind::Binder;
 use super::run::Findings;
+use super::watched::{Source, Target, shelf_name};
 use crate::error::{Error, Explained};
 use crate::job::lock;
 use crate::plans;
 use crate::report::grouped;
-use crate::rules::monitors::{
-    self, CustomValues, Digest, Review, Sketcher, Survey, Versioning, Watch, stable_hash,
-};
+use crate::rules::monitors::{self, CustomValues, Digest, Review, Sketcher, Survey, Versioning, Watch};
 use crate::rules::{Bind, Outcome, Status};
 use crate::secrets::redacted;
-use crate::sources::{self, Dataset, Listed, ReadOptions};
-use crate::syntax::{Accept, Metric, Monitor, Table, Watched};
+use crate::sources::{self, Listed, ReadOptions};
+use crate::syntax::{Accept, Metric, Monitor, Subject, Table, Watched};
 
 /// While one dataset waits for the store or is judged, others keep the cores busy.
 const SIDE_BY_SIDE: usize = 4;
-
-/// A dataset that a monitor watches.
-struct Target {
-    name: String,
-    /// The name of its folder in the store.
-    shelf: String,
-    source: Source,
-}
-
-enum Source {
-    Discovered(Dataset),
-    Named(Box<Table>),
-}
 
 /// What a dataset's rows are read from.
 #[derive(Clone)]
@@ -69,7 +53,7 @@ impl Task {
             };
             Findings { outcomes: vec![outcome], past: Vec::new(), errors: vec![error] }
         };
-        let targets = match self.targets(monitor, &[]).await {
+        let targets = match self.targets(monitor, &[], true).await {
             Ok(targets) => targets,
             Err(error) => return failed(&monitor.watched.to_string(), error),
         };
@@ -89,6 +73,17 @@ impl Task {
             findings.add(found);
             (files, read) = (files + counts[0], read + counts[1]);
         }
+        // In a lake, a setting is for the datasets that it fits, but it must fit one.
+        let settings = monitor.settings.iter().filter(|setting| !setting.thresholds.is_off);
+        for setting in settings.filter(|_| matches!(monitor.watched, Watched::Lake { .. })) {
+            let Subject::Column(_, column) = &setting.subject else { continue };
+            let mut columns = findings.outcomes.iter().flat_map(|outcome| &outcome.column_name);
+            if !columns.any(|name| name.to_lowercase() == column.value.to_lowercase()) {
+                let error =
+                    datafusion::common::plan_datafusion_err!("no dataset has a column `{}`", column.value);
+                findings.add(failed(&monitor.watched.to_string(), error));
+            }
+        }
         if files > 0 {
             self.job.notice(format!(
                 "{}: read {} of {} file(s)",
@@ -102,7 +97,11 @@ impl Task {
 
     pub(super) async fn explain_monitor(&self, monitor: &Arc<Monitor>) -> Result<RecordBatch> {
         let mut lines = Vec::new();
-        for Target { name, source, .. } in self.targets(monitor, &[]).await? {
+        for Target { name, source, .. } in self.targets(monitor, &[], false).await? {
+            if matches!(source, Source::Gone { .. }) {
+                lines.push(format!("{}: gone", redacted(&name)));
+                continue;
+            }
             let stated = monitor.versioned_by.as_ref().map(|version| format!("a version for each {version}"));
             let (reads, is_dated) = match self.rows_of(source).await? {
                 Rows::Table(_) => ("read whole".into(), false),
@@ -123,12 +122,21 @@ impl Task {
 
     pub(super) async fn accept(&self, Accept { monitor: name, only }: Accept) -> Result<()> {
         let monitor = self.engine.declared().monitor(&name)?;
-        let (targets, store, job) =
-            (self.targets(&monitor, &only).await?, self.engine.0.memory.clone(), Arc::clone(&self.job));
+        let (targets, store, job) = (
+            self.targets(&monitor, &only, false).await?,
+            self.engine.0.memory.clone(),
+            Arc::clone(&self.job),
+        );
         let accept = move || {
             let mut has_any = false;
             for target in targets {
-                let accepted = monitors::accept(&store, &target.shelf)?;
+                let accepted = match &target.source {
+                    Source::Gone { roster, key } => {
+                        monitors::update_roster(&store, roster, |roster| drop(roster.remove(key)))?;
+                        Some("the end".into())
+                    }
+                    _ => monitors::accept(&store, &target.shelf)?,
+                };
                 has_any |= accepted
                     .inspect(|version| {
                         job.notice(format!("accepted {version} of {}", redacted(&target.name)))
@@ -144,52 +152,6 @@ impl Task {
         self.job.compute(accept).await
     }
 
-    async fn targets(&self, monitor: &Arc<Monitor>, only: &[Pattern]) -> Result<Vec<Target>> {
-        let (root, include, exclude) = match &monitor.watched {
-            Watched::Lake { root, include, exclude } => (root.clone(), include, exclude),
-            Watched::Table(_) if !only.is_empty() => {
-                return plan_err!("only a lake has datasets to choose from");
-            }
-            Watched::Table(table) => {
-                let (name, source) = (table.to_string(), Source::Named(table.clone()));
-                return Ok(vec![Target { shelf: shelf_name(monitor, &name, ""), name, source }]);
-            }
-        };
-        let datasets = self.job.compute({
-            let root = root.clone();
-            move || sources::discover(&root)
-        });
-        let (datasets, root) = (datasets.await?, root.trim_end_matches('/'));
-        let full_name =
-            |dataset: &Dataset| format!("{root}/{}", dataset.name).trim_end_matches('/').to_owned();
-        // A pattern for a folder takes all that is in it.
-        let matches = |patterns: &[Pattern], dataset: &Dataset| {
-            let full_name = full_name(dataset);
-            let mut names = Path::new(&dataset.name).ancestors().chain([Path::new(&full_name)]);
-            names.any(|name| {
-                patterns
-                    .iter()
-                    .any(|pattern| pattern.matches_path(name) || Path::new(pattern.as_str()) == name)
-            })
-        };
-        let is_wanted = |dataset: &Dataset| {
-            [include, only].iter().all(|patterns| patterns.is_empty() || matches(patterns, dataset))
-                && !matches(exclude, dataset)
-        };
-        let (found, target) = (datasets.len(), |dataset: Dataset| Target {
-            name: full_name(&dataset),
-            shelf: shelf_name(monitor, root, &dataset.key),
-            source: Source::Discovered(dataset),
-        });
-        match datasets.into_iter().filter(is_wanted).map(target).collect::<Vec<_>>() {
-            none if none.is_empty() && found > 0 => {
-                plan_err!("the patterns leave none of the {found} dataset(s) under '{root}'")
-            }
-            none if none.is_empty() => plan_err!("there are no datasets under '{root}'"),
-            targets => Ok(targets),
-        }
-    }
-
     /// Also gives the number of its files, and of those that were read.
     async fn watch(
         &self,
@@ -197,6 +159,18 @@ impl Task {
         target: Target,
         other: Option<Arc<Result<Digest, Error>>>,
     ) -> Result<(Findings, [u64; 2])> {
+        if let Source::Gone { .. } = target.source {
+            let gone = Outcome {
+                suite_name: monitor.name.value.clone(),
+                check_name: Metric::RowCount.name().into(),
+                dataset: target.name,
+                status: Status::Fail,
+                metric: Some(0.0),
+                message: Some("the dataset is gone".into()),
+                ..Outcome::default()
+            };
+            return Ok((Findings { outcomes: vec![gone], ..Findings::default() }, [0; 2]));
+        }
         let rows = self.rows_of(target.source).await?;
         let review =
             Review::new(self.survey(target.shelf, &rows, monitor.versioned_by.clone()).await?, monitor);
@@ -226,6 +200,7 @@ impl Task {
         let task = self.clone();
         self.bind(move |binder| match source {
             Source::Discovered(dataset) => Ok(Rows::Files(dataset.list(&task.job)?.into(), Box::default())),
+            Source::Gone { .. } => plan_err!("the dataset is gone"),
             Source::Named(table) => Ok(match binder.files_of(&table)? {
                 Some((paths, options)) => Rows::Files(
                     sources::list(&paths, options.format, &task.engine.0.stdin, &task.job)?.into(),
@@ -291,6 +266,10 @@ impl Task {
         let Some(version) = version else { return Ok(Versioning::Fixed(Some(String::new()))) };
         let schema = DFSchema::try_from(Arc::clone(schema))?;
         let expr = Binder::new(self).expr(version, &schema)?;
+        if !find_aggregate_exprs([&expr]).is_empty() {
+            return plan_err!("VERSIONED BY takes a value of each row, and not an aggregate")
+                .at(version.span());
+        }
         // As a plan, so that the expression means what it would in a query.
         let empty = LogicalPlan::EmptyRelation(datafusion::logical_expr::EmptyRelation {
             produce_one_row: false,
@@ -374,12 +353,4 @@ impl Task {
         }
         Ok(values)
     }
-}
-
-/// A monitor that is declared again on the same data finds its past.
-fn shelf_name(monitor: &Monitor, table: &str, part: &str) -> String {
-    let version =
-        monitor.versioned_by.as_ref().map_or(String::new(), |version| version.to_string().to_lowercase());
-    let table = table.trim_start_matches("./").trim_end_matches('/');
-    format!("{:016x}", stable_hash(&[&monitor.name.value.to_lowercase(), table, part, &version].join("\0")))
 }

@@ -47,6 +47,8 @@ impl Task {
                 let reads = planned.iter().filter(|_| !tables.is_empty()).flat_map(reads);
                 let (mut plans, mut mistakes) =
                     (Vec::new(), Vec::from_iter(planned.as_ref().err().map(ToString::to_string)));
+                // A later document may have the field as it was typed.
+                mistakes.extend(binder.has_respelt.get().then(String::new));
                 for read in reads {
                     match read.and_then(|(plan, depth)| Ok((state.optimize(&plan)?, depth))) {
                         Ok(plan) => plans.push(plan),

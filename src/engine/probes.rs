@@ -19,6 +19,7 @@ use crate::error::Error;
 use crate::job::lock;
 use crate::limits;
 use crate::live::Write;
+use crate::mask::excerpt;
 use crate::report::{Existing, grouped};
 use crate::rules::Bind;
 use crate::rules::probes::{Figure, Figures, Found, Fused, Scorer, comparison_plan, fuse};
@@ -148,7 +149,7 @@ impl Task {
         let keys: Vec<_> =
             examples.columns()[..examples.num_columns() - 2].iter().map(spellings).collect::<Result<_>>()?;
         let key = |row: usize| {
-            Vec::from_iter(keys.iter().map(|part| format!("{:.60}", part[row].as_deref().unwrap_or("NULL"))))
+            Vec::from_iter(keys.iter().map(|part| excerpt(part[row].as_deref().unwrap_or("NULL"), 60)))
                 .join("/")
         };
         let [changed, left, right] = [counts.changed, counts.only_left, counts.only_right].map(grouped);

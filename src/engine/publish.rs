@@ -7,14 +7,14 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::ident;
 
 use super::run::Findings;
-use super::sink::Sink;
+use super::sink::{Sink, identity_of_path};
 use super::{Output, Task, suites};
 use crate::error::{Error, Explained};
 use crate::live::Depth;
 use crate::plans::{Held, ROW_NUMBER};
 use crate::report::{Existing, grouped};
 use crate::rules::{Status, SuitePlan, Wanted, rows_plan};
-use crate::sources::{FileScanExec, is_error_column};
+use crate::sources::{FileScanExec, files_read_by, is_error_column};
 use crate::syntax::Publish;
 
 impl Task {
@@ -33,6 +33,12 @@ impl Task {
             [whole].into_iter().chain(suites::all_that_is_read(plan)).collect()
         };
         let mut plan = self.plan_suite(suite, &on, reads).await?;
+        if let (Some((sink, quarantine)), Ok(table)) =
+            (rejects.as_ref().zip(quarantine.as_ref()), &plan.table)
+            && files_read_by(table)?.iter().any(|file| identity_of_path(file).starts_with(&sink.identity()))
+        {
+            return plan_err!("the quarantine must be apart from the source").at(quarantine.span);
+        }
         let held = async { Ok(self.hold(plan.table.clone()?).await?) }.await;
         // Files are checked where they are, so that only the columns of the checks are read.
         if !held.as_ref().is_ok_and(Held::is_of_files) {

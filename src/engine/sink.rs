@@ -32,16 +32,17 @@ enum Kind {
     Statement(Arc<Attachment>, String),
 }
 
+pub(super) fn identity_of_path(path: &str) -> String {
+    let full = std::fs::canonicalize(path).or_else(|_| std::path::absolute(path));
+    full.map_or(path.into(), |path| format!("{}/", Path::new(&path).components().as_path().display()))
+}
+
 impl Sink {
     /// The same text for the same place, or for one inside a folder, text that begins alike.
     pub fn identity(&self) -> String {
-        let full = |path: &str| {
-            std::path::absolute(path)
-                .map_or(path.into(), |path| format!("{}/", Path::new(&path).components().as_path().display()))
-        };
         match &self.kind {
-            Kind::File(path, _) => full(path),
-            Kind::Folder(folder, _) => full(&folder.to_string()),
+            Kind::File(path, _) => identity_of_path(path),
+            Kind::Folder(folder, _) => identity_of_path(&folder.to_string()),
             Kind::Table(located, _) => {
                 format!("{:?}", (located.source.name(), &located.table.schema, &located.table.name))
             }

@@ -25,6 +25,8 @@ pub struct Document {
     rows: usize,
     examples: Examples,
     charts: Vec<TimeUnitChart>,
+    /// What ended the script early.
+    error: Option<String>,
 }
 
 impl Document {
@@ -43,7 +45,18 @@ impl Document {
             rows: 0,
             examples,
             charts: Vec::new(),
+            error: None,
         })
+    }
+
+    /// Whether it is a JUnit report, and not a page.
+    pub fn is_junit(&self) -> bool {
+        !self.is_page
+    }
+
+    /// For a JUnit report: a case in error, for what ended the script.
+    pub fn add_error(&mut self, error: &Error) {
+        self.error = Some(error.to_string());
     }
 
     /// Adds rows: those of a profile, of runs, of a comparison, or of any query.
@@ -71,10 +84,12 @@ impl Document {
 
     /// `comparison` has the figures, if the rows are those of `compare`.
     pub fn render(&self, comparison: Option<&Comparison>) -> Result<String, Error> {
-        let first = self.batches.first().ok_or_else(|| Error::new("there are no rows for the report"))?;
+        let none = RecordBatch::new_empty(crate::rules::results_schema()?);
+        let first = self.batches.first().or(self.error.is_some().then_some(&none));
+        let first = first.ok_or_else(|| Error::new("there are no rows for the report"))?;
         let rows = concat_batches(first.schema_ref(), &self.batches).map_err(DataFusionError::from)?;
         match (Layout::of(rows.schema_ref())?, comparison.filter(|_| is_of_comparison(&rows)), self.is_page) {
-            (Layout::Results, _, false) => junit::of_results(&rows),
+            (Layout::Results, _, false) => junit::of_results(&rows, self.error.as_deref()),
             (_, Some(comparison), false) => junit::of_comparison(&self.title, comparison),
             (.., false) => Err(Error::new("a JUnit report takes the results of RUN, or a comparison")),
             (Layout::Results, ..) => page::of_results(&self.title, &rows),

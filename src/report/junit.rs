@@ -38,7 +38,7 @@ fn render(suites: impl IntoIterator<Item = TestSuite>) -> Result<String, Error> 
 }
 
 /// A monitor's past is left out, since it decides nothing.
-pub fn of_results(results: &RecordBatch) -> Result<String, Error> {
+pub fn of_results(results: &RecordBatch, error: Option<&str>) -> Result<String, Error> {
     let (versions, mut suites) = (Versions::of(results), IndexMap::new());
     for row in Row::all(results).filter(|&row| !versions.is_past(row)) {
         let (suite, dataset) = Versions::dataset(row);
@@ -56,7 +56,12 @@ pub fn of_results(results: &RecordBatch) -> Result<String, Error> {
         };
         suites.entry((suite, dataset)).or_insert_with(new).add_test_case(own);
     }
-    render(suites.into_values())
+    let ending = error.map(|error| {
+        let mut suite = TestSuite::new("script");
+        suite.add_test_case(case("script", "runs to its end", "error", error));
+        suite
+    });
+    render(suites.into_values().chain(ending))
 }
 
 pub fn of_comparison(title: &str, comparison: &Comparison) -> Result<String, Error> {

@@ -7,6 +7,7 @@ use arrow::datatypes::SchemaRef;
 use assay_udfs::series::Pattern;
 use datafusion::common::Result;
 
+use crate::secrets::redacted;
 use crate::semantics::UTC;
 
 /// The verdict on a check, or the worst of several. The later is the worse.
@@ -89,7 +90,10 @@ pub fn results_batch(outcomes: &[Outcome], run_id: &str, run_at: jiff::Timestamp
         ),
         ("suite_name", text(&|row| Some(&row.suite_name))),
         ("check_name", text(&|row| Some(&row.check_name))),
-        ("dataset", text(&|row| Some(&row.dataset))),
+        (
+            "dataset",
+            Arc::new(StringArray::from_iter_values(outcomes.iter().map(|row| redacted(&row.dataset)))),
+        ),
         ("column_name", text(&|row| row.column_name.as_deref())),
         ("group_key", text(&|row| row.group_key.as_deref())),
         ("status", text(&|row| Some(row.status.name()))),

@@ -1,20 +1,18 @@
 //! Finds the datasets under a root, from the paths of their files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use datafusion::common::{Result, plan_err};
 use walkdir::WalkDir;
 
+use super::layout::{family, is_partition, split, stem_length, wildcard};
 use super::listing::{Found, is_hidden, is_wanted};
 use super::managed::TableFormat;
 use super::{Format, Listed, cloud, in_file};
 use crate::error::Error;
 use crate::job::Job;
 use crate::storage::Location;
-
-/// Names that writers give to the parts of any table.
-const PART_WORDS: [&str; 8] = ["part", "data", "file", "chunk", "batch", "shard", "output", "run"];
 
 pub struct Dataset {
     /// Below the root: a folder, a file, or a pattern where a folder has several.
@@ -112,37 +110,57 @@ fn walk(root: &Path) -> (Vec<Dataset>, Vec<Found>) {
                 let name = if is_partition(path.rsplit('/').next().unwrap_or_default()) {
                     split(&path).0
                 } else {
-                    &path
+                    path.into_owned()
                 };
                 datasets.push(Dataset::of_folder(
-                    name,
+                    &name,
                     Holding::Unreadable(Error::new(format!("cannot list: {error}"))),
                 ));
             }
         }
     }
     let is_unreadable = |folder: &str| datasets.iter().any(|dataset: &Dataset| dataset.name == folder);
-    files.retain(|file| !file.below.iter().any(|below| is_unreadable(split(&below.to_string_lossy()).0)));
+    files.retain(|file| !file.below.iter().any(|below| is_unreadable(&split(&below.to_string_lossy()).0)));
     (datasets, files)
+}
+
+/// A folder's files, by what their names have in common and their format.
+type Families = BTreeMap<(String, &'static str), Vec<Found>>;
+
+/// Where no name comes again in another partition, the names mean nothing.
+fn without_random_names(families: Families) -> Families {
+    let partitions = |files: &[Found]| -> BTreeSet<std::path::PathBuf> {
+        files.iter().filter_map(|file| Some(file.below.as_ref()?.parent()?.to_owned())).collect()
+    };
+    let each: Vec<_> = families.values().map(|files| partitions(files)).collect();
+    if each.iter().any(|own| own.len() > 1) || each.iter().flatten().collect::<BTreeSet<_>>().len() < 3 {
+        return families;
+    }
+    let mut merged = Families::new();
+    families
+        .into_iter()
+        .for_each(|((_, format), files)| merged.entry((String::new(), format)).or_default().extend(files));
+    merged
 }
 
 /// Files are one dataset if their paths differ only in partitions, dates and serial numbers.
 fn group(files: Vec<Found>) -> Vec<Dataset> {
-    let mut folders: BTreeMap<String, BTreeMap<(String, &str), Vec<Found>>> = BTreeMap::new();
+    let mut folders: BTreeMap<String, Families> = BTreeMap::new();
     for mut file in files.into_iter().filter(|file| is_wanted(&file.path, None)) {
         let below = file.below.take().unwrap_or_default().to_string_lossy().into_owned();
         let (folder, rest) = split(&below);
         let format = Format::by_extension(&file.path).map_or("", Format::name);
-        let family = (family(rest.rsplit('/').next().unwrap_or(rest)), format);
+        let family = (family(rest), format);
         // With no known extension, only the name of a part says that it is data.
         if format.is_empty() && !family.0.is_empty() && !rest.contains('=') {
             continue;
         }
         file.below = Some(rest.into());
-        folders.entry(folder.into()).or_default().entry(family).or_default().push(file);
+        folders.entry(folder).or_default().entry(family).or_default().push(file);
     }
     let mut datasets = Vec::new();
     for (folder, families) in folders {
+        let families = without_random_names(families);
         let is_alone = families.len() == 1;
         for ((family, format), files) in families {
             let paths: Vec<_> =
@@ -154,11 +172,11 @@ fn group(files: Vec<Found>) -> Vec<Dataset> {
                 _ => {
                     let (folders, file) =
                         paths[0].rsplit_once('/').map_or(("", &*paths[0]), |(_, file)| ("**/", file));
-                    let extension = Format::extension(Path::new(file)).filter(|_| !format.is_empty());
-                    let end = extension
-                        .and_then(|extension| file.to_ascii_lowercase().rfind(&format!(".{extension}")));
-                    let start = if file.starts_with(&family) { "" } else { "*" };
-                    format!("{folders}{start}{family}*{}", end.map_or("", |at| &file[at..]))
+                    format!(
+                        "{folders}{}{}",
+                        wildcard(file, &family),
+                        stem_length(file).map_or("", |at| &file[at..])
+                    )
                 }
             };
             let name = format!("{folder}/{own}").trim_matches('/').to_owned();
@@ -170,48 +188,4 @@ fn group(files: Vec<Found>) -> Vec<Dataset> {
         }
     }
     datasets
-}
-
-/// A path's folder above all its partitions, and the rest.
-fn split(path: &str) -> (&str, &str) {
-    let mut folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
-    while let Some(parent) = Some(folder.rsplit_once('/').unwrap_or(("", folder)))
-        .filter(|(_, name)| is_partition(name))
-        .map(|(parent, _)| parent)
-    {
-        folder = parent;
-    }
-    (folder, path[folder.len()..].trim_start_matches('/'))
-}
-
-/// Such as `country=NL`, `2027-01-02` or `07`.
-fn is_partition(folder: &str) -> bool {
-    let is_serial = |byte: u8| byte.is_ascii_digit() || b"-_.:TZ ".contains(&byte);
-    folder.contains('=')
-        || folder.starts_with(|first: char| first.is_ascii_digit()) && folder.bytes().all(is_serial)
-}
-
-/// A file's name without what differs between the files of one dataset: `orders` for `orders_2027-01-02.csv`.
-fn family(file: &str) -> String {
-    let digits = |word: &str| word.bytes().filter(u8::is_ascii_digit).count();
-    let is_random = |word: &str| word.len() >= 8 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let is_serial = |word: &str| digits(word) == word.len() || digits(word) >= 3 || is_random(word);
-    let stem = file.split('.').next().unwrap_or(file);
-    let words: Vec<&str> = stem.split_inclusive(['_', '-', ' ']).collect();
-    let bare = |word: &&str| word.trim_end_matches(['_', '-', ' ']).to_owned();
-    // A date may come first, as in `2027-01-02_orders.csv`.
-    let dated = words.iter().take_while(|word| digits(word) == bare(word).len()).count();
-    let is_random_name = words.iter().map(bare).any(|word| is_random(&word) && digits(&word) < word.len());
-    let words = &words[if is_random_name { 0 } else { dated }..];
-    let named = words.iter().take_while(|word| !is_serial(&bare(word))).count();
-    let mut name = words[..named].concat();
-    // `orders20270102`
-    if let Some(word) = words.get(named).map(bare).filter(|word| !is_random(word)) {
-        let letters = word.trim_end_matches(|last: char| last.is_ascii_digit());
-        name.push_str(if digits(letters) == 0 { letters } else { "" });
-    }
-    let name = name.trim_end_matches(['_', '-', ' ']);
-    let is_part = PART_WORDS
-        .contains(&name.trim_end_matches(|last: char| last.is_ascii_digit()).to_lowercase().as_str());
-    if is_part { String::new() } else { name.into() }
 }

@@ -15,6 +15,8 @@ pub struct ReadOptions {
     pub origin: bool,
     pub(super) encoding: Option<&'static Encoding>,
     pub(super) all_text: bool,
+    /// The columns that get no type.
+    pub(super) text: Vec<String>,
     pub(super) nulls: Vec<String>,
     pub(super) day_order: Option<DayOrder>,
     pub(super) decimal: Option<u8>,
@@ -51,6 +53,9 @@ impl ReadOptions {
             options.day_order = given
                 .flag("day_first")?
                 .map(|day_first| if day_first { DayOrder::DayFirst } else { DayOrder::MonthFirst });
+        }
+        if matches!(format, Format::Csv | Format::Xlsx) {
+            options.text = given.texts("text")?.unwrap_or_default();
         }
         if matches!(format, Format::Csv | Format::Json) {
             let wanted = "the name of an encoding, such as 'windows-1252'";

@@ -7,7 +7,10 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use assay_udfs::values::is_text;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, ScalarValue, plan_err};
+use datafusion::datasource::source_as_provider;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
@@ -130,6 +133,20 @@ impl FileTable {
     pub fn rows(&self) -> Option<u64> {
         self.parts.iter().flat_map(|part| (0..part.file.pieces()).map(|piece| part.file.rows(piece))).sum()
     }
+}
+
+pub fn files_read_by(plan: &LogicalPlan) -> Result<Vec<String>> {
+    let mut files = Vec::new();
+    plan.apply_with_subqueries(|node| {
+        if let LogicalPlan::TableScan(scan) = node
+            && let Ok(table) = source_as_provider(&scan.source)
+            && let Some(table) = (table.as_ref() as &dyn std::any::Any).downcast_ref::<FileTable>()
+        {
+            files.extend(table.parts.iter().map(|part| part.name.clone()));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(files)
 }
 
 /// The table's columns, as its files are added.

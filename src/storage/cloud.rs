@@ -95,8 +95,11 @@ impl Object {
     pub fn list(&self) -> io::Result<Vec<(String, Stored)>> {
         let list = || self.run(|own| own.store.list(Some(&own.path)).try_collect::<Vec<ObjectMeta>>());
         // The library tries a request again, but not a page of a listing that is cut short.
-        let is_cut = |found: &io::Result<_>| found.as_ref().is_err_and(|error| error.to_string().contains("response body"));
-        let found = std::iter::repeat_with(list).take(RETRIES).find(|found| !is_cut(found)).unwrap_or_else(list)?;
+        let is_cut = |found: &io::Result<_>| {
+            found.as_ref().is_err_and(|error| error.to_string().contains("response body"))
+        };
+        let found =
+            std::iter::repeat_with(list).take(RETRIES).find(|found| !is_cut(found)).unwrap_or_else(list)?;
         let below = |found: ObjectMeta| {
             (
                 found.location.as_ref()[self.path.as_ref().len()..].trim_start_matches('/').to_owned(),

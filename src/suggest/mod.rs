@@ -113,11 +113,10 @@ pub fn write(subject: &Subject, name: &str, proposals: &[Proposal], outcomes: &[
                 if is_stated { data_type } else { "" }
             )
         });
-    let mut lines = vec![Line {
-        comments: Vec::new(),
-        name: labels.make("shape"),
-        rule: format!("COLUMNS {}", listed(&shape.collect::<Vec<_>>())),
-    }];
+    let shape: Vec<String> = shape.collect();
+    let rule =
+        if shape.is_empty() { "CHECK (count(*) >= 1)".into() } else { format!("COLUMNS {}", listed(&shape)) };
+    let mut lines = vec![Line { comments: Vec::new(), name: labels.make("shape"), rule }];
     if rows > 0.0 {
         let rule = format!("CHECK (count(*) >= {})", numbers::round_down((rows / 4.0).max(1.0)));
         lines.push(Line { comments: Vec::new(), name: labels.make("volume"), rule });

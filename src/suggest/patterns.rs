@@ -23,7 +23,12 @@ pub fn propose(column: Column, scope: &str) -> Option<Proposal> {
     let mut forms: IndexMap<Vec<char>, Form> = IndexMap::new();
     let scale = column.count("not_null_count") / column.present();
     let placeholders = assay_udfs::Placeholders::default();
-    let missing: Vec<_> = column.0.entries("top_values").into_iter().filter(|(value, ..)| placeholders.is_missing(value)).collect();
+    let missing: Vec<_> = column
+        .0
+        .entries("top_values")
+        .into_iter()
+        .filter(|(value, ..)| placeholders.is_missing(value))
+        .collect();
     for (pattern, count, share) in column.0.entries("top_patterns") {
         if missing.iter().any(|(value, times, _)| *times == count && value.len() == pattern.len()) {
             continue;

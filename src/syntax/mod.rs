@@ -21,7 +21,7 @@ use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer, TokenizerError};
 
 pub(crate) use macros::Macro;
-pub(crate) use monitor::{Accept, Metric, Monitor, Subject, Thresholds, Watched};
+pub(crate) use monitor::{Accept, Metric, Monitor, Setting, Subject, Thresholds, Watched};
 pub(crate) use probe::{Indicator, Operand, Probe, ProbeJob, Strategy};
 pub(crate) use publish::{NativeText, Place, Publish, Target};
 pub(crate) use statement::{Attach, Command, Copy, Declaration, Gate, Kind, Run};

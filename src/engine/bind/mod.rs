@@ -47,6 +47,8 @@ pub struct Binder<'a> {
     /// The calls of table functions whose arguments are tables, which the planner must plan first.
     calls: RefCell<Vec<table_functions::Deferred>>,
     depth: Cell<usize>,
+    /// Whether a name was taken for one in another case.
+    pub has_respelt: Cell<bool>,
 }
 
 impl<'a> Binder<'a> {
@@ -57,6 +59,7 @@ impl<'a> Binder<'a> {
             live: RefCell::default(),
             calls: RefCell::default(),
             depth: Cell::new(0),
+            has_respelt: Cell::new(false),
         }
     }
 
@@ -109,7 +112,7 @@ impl<'a> Binder<'a> {
             repairs::repair(&mut syntax)?;
             let mut known = self.open_tables(&mut syntax)?;
             known.add_columns(schema);
-            known.match_names(&mut syntax);
+            self.has_respelt.set(known.match_names(&mut syntax) || self.has_respelt.get());
             let options =
                 ParserOptions::new().with_enable_ident_normalization(false).with_collect_spans(true);
             loop {

@@ -47,16 +47,23 @@ impl KnownNames {
         }
     }
 
-    pub fn match_names(&mut self, syntax: &mut impl VisitMut) {
+    /// Says whether any was spelt otherwise.
+    pub fn match_names(&mut self, syntax: &mut impl VisitMut) -> bool {
         let _ = syntax.visit(&mut Definitions(&mut self.defined));
         let mut names: Vec<&String> = self.defined.iter().collect();
         self.tables.iter().for_each(|fields| add_names(fields, &mut names));
         let has_column =
             |wanted: &str| self.tables.iter().flatten().any(|field| same_but_for_case(field.name(), wanted));
+        let mut has_respelt = false;
         let respell = |name: &mut Ident| {
-            spelling_among(name, names.iter().copied()).into_iter().for_each(|known| name.value = known)
+            if let Some(known) =
+                spelling_among(name, names.iter().copied()).filter(|known| *known != name.value)
+            {
+                (name.value, has_respelt) = (known, true);
+            }
         };
         let _ = syntax.visit(&mut Uses { respell, has_column });
+        has_respelt
     }
 
     /// If `error` is of a column that is there in another case, respells it and says so.

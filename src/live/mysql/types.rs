@@ -114,11 +114,13 @@ pub fn column(described: &Column, query: &Query) -> SqlColumn {
         (MYSQL_TYPE_LONGLONG, _) => whole(DataType::Int64, DataType::UInt64),
         // The server takes 24 beside a year for 2024, and widens a float before it compares it.
         (MYSQL_TYPE_YEAR, _) => typed(DataType::Int16).compared_as(None),
-        (MYSQL_TYPE_FLOAT, _) => typed(DataType::Float32).compared_as(None),
-        // DOUBLE(m, d) is compared to its decimals only.
-        (MYSQL_TYPE_DOUBLE, _) => {
-            typed(DataType::Float64).compared_as((described.decimals() > 30).then_some(quoted))
+        // With (m, d), a float is rounded and compared to its decimals.
+        (kind @ (MYSQL_TYPE_FLOAT | MYSQL_TYPE_DOUBLE), _) if described.decimals() <= 30 => {
+            let float = typed(if kind == MYSQL_TYPE_FLOAT { DataType::Float32 } else { DataType::Float64 });
+            float.compared_as(None).keeping_scale(described.decimals() as i8)
         }
+        (MYSQL_TYPE_FLOAT, _) => typed(DataType::Float32).compared_as(None),
+        (MYSQL_TYPE_DOUBLE, _) => typed(DataType::Float64),
         (MYSQL_TYPE_TIME | MYSQL_TYPE_TIME2, _) => {
             timed(DataType::Duration(TimeUnit::Microsecond)).compared_as(None)
         }

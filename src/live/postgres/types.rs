@@ -21,6 +21,9 @@ pub fn column(described: &Column, is_utf8: bool) -> SqlColumn {
     let as_text =
         || typed(DataType::Utf8View).compared_as(is_utf8.then(|| format!("{quoted}::text COLLATE \"C\"")));
     let mut column = match Wire::of(described.type_()) {
+        None if *described.type_() == Type::MONEY => {
+            SqlColumn { selected: format!("{quoted}::text"), ..as_text().keeping_scale(2) }
+        }
         None => SqlColumn { selected: format!("{quoted}::text"), ..as_text() },
         Some(Wire::Numeric) => numeric(name, modifier),
         Some(Wire::Time) => {
@@ -68,8 +71,9 @@ fn numeric(name: &str, modifier: i32) -> SqlColumn {
     let quoted = Dialect::Postgres.quote(name);
     let mut column = match declared {
         Some(declared) => {
-            return SqlColumn::new(name, Some(declared), Dialect::Postgres)
-                .unless(&format!("{quoted} = 'NaN'"));
+            let column =
+                SqlColumn::new(name, Some(declared), Dialect::Postgres).unless(&format!("{quoted} = 'NaN'"));
+            return if scale < 0 { column.keeping_scale(scale as i8) } else { column };
         }
         None => SqlColumn::of_decimals(name, Dialect::Postgres).within_extremes(),
     };

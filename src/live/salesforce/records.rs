@@ -20,6 +20,8 @@ use crate::live::{Cell, Feed, Reader, Request, reader};
 type Record = BTreeMap<String, Box<RawValue>>;
 
 const ATTRIBUTES: &str = "attributes";
+/// With its escapes, a longer one may not fit in a URL. A bulk job takes it in its body.
+const LONGEST_QUERY: usize = 11_000;
 /// SOQL's own limit is five levels of relationships.
 const MOST_LEVELS: usize = 16;
 
@@ -76,6 +78,11 @@ impl Request for Reading {
 
 impl Reading {
     async fn read(&self, feed: &mut Feed) -> Result<()> {
+        if let Shape::Fields { fields, may_use_bulk: true, .. } = &self.shape
+            && self.soql.len() > LONGEST_QUERY
+        {
+            return bulk::Job::create(&self.client, &self.soql).await?.read(fields, feed).await;
+        }
         let first: Page = self.client.get(&self.client.path("query"), &[("q", &self.soql)]).await?;
         match &self.shape {
             Shape::Count => {

@@ -40,6 +40,30 @@ impl Dialect {
         name.schema.iter().chain([&name.name]).map(|part| self.quote(part)).collect::<Vec<_>>().join(".")
     }
 
+    /// A query, with its parameters, for the other tables that a `DELETE` from this one changes.
+    pub fn dependents(self, name: &TableName) -> Option<(&'static str, Vec<String>)> {
+        Some(match self {
+            Self::Postgres => (
+                "SELECT conrelid::regclass::text FROM pg_catalog.pg_constraint
+                 WHERE confrelid = $1::text::regclass AND confdeltype IN ('c', 'n', 'd') AND conrelid <> confrelid",
+                vec![self.table(name)],
+            ),
+            Self::MySql => (
+                "SELECT table_name FROM information_schema.referential_constraints
+                 WHERE unique_constraint_schema = ? AND referenced_table_name = ?
+                 AND delete_rule NOT IN ('RESTRICT', 'NO ACTION') AND table_name <> referenced_table_name",
+                vec![name.schema.clone()?, name.name.clone()],
+            ),
+            Self::Sqlite => (
+                "SELECT own.name FROM sqlite_schema own, pragma_foreign_key_list(own.name) link
+                 WHERE link.[table] = ? COLLATE NOCASE AND link.on_delete NOT IN ('RESTRICT', 'NO ACTION')
+                 AND own.name <> link.[table]",
+                vec![name.name.clone()],
+            ),
+            _ => return None,
+        })
+    }
+
     pub(super) fn is_odbc(self) -> bool {
         matches!(self, Self::Odbc(_))
     }

@@ -106,6 +106,11 @@ impl SqlColumn {
         column
     }
 
+    /// Says that the database rounds to so many decimals, though the type does not.
+    pub fn keeping_scale(self, scale: i8) -> Self {
+        Self { stores: Some((DataType::Decimal128(38, scale), 0)), ..self }
+    }
+
     /// Says that the type does not hold the values for which the condition is true.
     pub fn unless(mut self, is_misfit: &str) -> Self {
         self.witnesses.push(format!("max(CASE WHEN {is_misfit} THEN '?' END)"));

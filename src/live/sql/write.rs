@@ -8,7 +8,7 @@ use datafusion::common::{DataFusionError, Result, exec_datafusion_err, plan_err}
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
-use super::{Database, Dialect, SqlColumn};
+use super::{Database, Dialect, SqlColumn, ask};
 use crate::error::{Explained, suggest};
 use crate::live::values::{Cells, DAY_MICROS, cells_of};
 use crate::live::{Cell, TableName};
@@ -104,6 +104,9 @@ impl Rows {
 fn unrounded(cell: &Cell, stored: &DataType, second_digits: u32) -> Option<Option<Cell<'static>>> {
     let is_exact = match (stored, cell) {
         (DataType::Float64, Cell::Float(_)) | (DataType::Date32, Cell::Date(_)) => true,
+        (DataType::Decimal128(_, kept @ ..0), _) => cell.plain_number().is_none_or(|plain| {
+            plain == "0" || !plain.contains('.') && plain.ends_with(&"0".repeat(kept.unsigned_abs().into()))
+        }),
         (_, Cell::Int(_)) if !stored.is_floating() => true,
         (DataType::Decimal128(_, kept), Cell::Decimal { scale, .. }) if *scale as i8 <= *kept => true,
         (_, &Cell::Bool(flag)) if stored.is_numeric() => return Some(Some(Cell::Int(flag.into()))),
@@ -167,6 +170,17 @@ impl Database {
                 }
                 let targets = targets(&table, facts.columns, filling, &schema)?;
                 if replaces {
+                    if let Some((sql, names)) = dialect.dependents(&table)
+                        && let Some([other]) =
+                            ask(driver(), sql.into(), &Vec::from_iter(names.iter().map(String::as_str)))
+                                .await?
+                                .pop()
+                    {
+                        return plan_err!(
+                            "to empty `{}` would change `{other}` too, through its foreign key",
+                            table.name
+                        );
+                    }
                     transaction
                         .execute(&format!("DELETE FROM {}", dialect.table(&table)), Vec::new())
                         .await?;

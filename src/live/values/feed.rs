@@ -213,10 +213,10 @@ impl Batches {
     fn misfit(&self, place: usize, cell: &Cell) -> DataFusionError {
         let field = self.schema.field(place);
         exec_datafusion_err!(
-            "`{}` has the value {:.60}, which {} cannot hold; if the data has just changed, run again, or else cast \
+            "`{}` has the value {}, which {} cannot hold; if the data has just changed, run again, or else cast \
              the column to text in query()",
             field.name(),
-            cell.to_string(),
+            crate::mask::excerpt(&cell.to_string(), 60),
             sql_name(field.data_type())
         )
     }

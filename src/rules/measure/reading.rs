@@ -92,11 +92,8 @@ pub(super) fn show(values: &ArrayRef) -> Result<Vec<String>> {
 }
 
 pub(super) fn show_one(value: &str, is_text: bool) -> String {
-    let (quote, cut) = (if is_text { "'" } else { "" }, value.char_indices().nth(SHOWN_CHARACTERS));
-    cut.map_or_else(
-        || format!("{quote}{value}{quote}"),
-        |(end, _)| format!("{quote}{}…{quote}", &value[..end]),
-    )
+    let (quote, shown) = (if is_text { "'" } else { "" }, crate::mask::excerpt(value, SHOWN_CHARACTERS));
+    format!("{quote}{shown}{}{quote}", if shown.len() < value.len() { "…" } else { "" })
 }
 
 /// One value by itself, and several in parentheses.

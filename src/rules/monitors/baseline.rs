@@ -12,6 +12,8 @@ pub const ADOPTED_AFTER: usize = 14;
 const YOUNG: usize = 14;
 /// The newest versions are kept out of the level, or a slow slide would carry it along.
 const LAG: usize = 6;
+/// A series that has never fallen in this many versions is expected not to.
+const STEADY: usize = 10;
 const LEVEL_VERSIONS: usize = 28;
 /// The misses that it takes to learn how large they are.
 const LEAST_MISSES: usize = 5;
@@ -75,8 +77,15 @@ impl<'a> Baseline<'a> {
         let (mut beginning, mut run) = (0..0, 0);
         for (at, (.., mark)) in marked.iter().enumerate() {
             run = if mark.standing.is_incident() { run + 1 } else { 0 };
-            let size = |from: usize| marked[from..from + ADOPTED_AFTER / 2].iter().filter_map(|(.., mark)| mark.miss).sum::<f32>().abs();
-            let has_settled = run >= ADOPTED_AFTER && size(at + 1 - ADOPTED_AFTER) <= SETTLED * size(at + 1 - ADOPTED_AFTER / 2);
+            let size = |from: usize| {
+                marked[from..from + ADOPTED_AFTER / 2]
+                    .iter()
+                    .filter_map(|(.., mark)| mark.miss)
+                    .sum::<f32>()
+                    .abs()
+            };
+            let has_settled = run >= ADOPTED_AFTER
+                && size(at + 1 - ADOPTED_AFTER) <= SETTLED * size(at + 1 - ADOPTED_AFTER / 2);
             if has_settled || mark.standing == Standing::NewNormal {
                 beginning = at + 1 - run.clamp(1, ADOPTED_AFTER)..at + 1;
                 break;
@@ -114,13 +123,25 @@ impl<'a> Baseline<'a> {
         }
     }
 
+    /// A new table that only gains rows grows by large factors at first. `now` tells whether the second version is a gain.
+    pub fn next_of_young_pile(&self, now: Option<f64>) -> Option<f64> {
+        let counts: Vec<f64> = self.points.iter().filter_map(|point| point.value).collect();
+        match counts[..] {
+            [only] => (now? > only).then_some(1.5 * only),
+            [first, .., last] if counts.len() < STEADY && counts.is_sorted() => {
+                Some(last + (last - first) / (counts.len() - 1) as f64)
+            }
+            _ => None,
+        }
+    }
+
     /// `scale` is applied to each value first. With `grows`, a steady rise is expected to go on.
     pub fn expect(&self, scale: impl Fn(f64) -> f64, grows: bool) -> Option<Expectation> {
         let values: Vec<(&Point, f64)> =
             self.points.iter().filter_map(|point| Some((point, scale(point.value?)))).collect();
         let &(newest, last) = values.last()?;
         let has_never_fallen =
-            grows && values.len() >= 10 && values.windows(2).all(|pair| pair[1].1 >= pair[0].1);
+            grows && values.len() >= STEADY && values.windows(2).all(|pair| pair[1].1 >= pair[0].1);
         let is_like_day = |(point, _): &&(&Point, f64)| point.slot.is_weekend == self.slot.is_weekend;
         let value = if has_never_fallen {
             let rises = values

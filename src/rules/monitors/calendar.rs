@@ -16,16 +16,17 @@ const PATIENCE: f64 = 1.5;
 /// The versions whose times of arrival say what is usual.
 const RECENT: usize = 14;
 /// The steps that are looked at in one gap.
-const MOST_STEPS: usize = 10_000;
+pub const MOST_STEPS: usize = 10_000;
 
 /// The time that a version stands for, if its key is one, in seconds since 1970.
 pub fn time_of(key: &str) -> Option<i64> {
-    let is_year = key.starts_with("19") || key.starts_with('2');
+    let is_year = key.starts_with("19") || key.starts_with('2') || key.find('-') == Some(4);
     let civil = || {
-        key.parse::<DateTime>().ok().or_else(|| format!("{key}-01").parse::<Date>().ok().map(DateTime::from))
+        let moment =
+            key.parse().ok().or_else(|| format!("{key}-01").parse::<Date>().ok().map(DateTime::from));
+        Some(moment?.duration_since(DateTime::constant(1970, 1, 1, 0, 0, 0, 0)).as_secs())
     };
-    let moment = key.parse::<Timestamp>().ok().or_else(|| Offset::UTC.to_timestamp(civil()?).ok());
-    moment.filter(|_| is_year).map(Timestamp::as_second)
+    key.parse().ok().map(Timestamp::as_second).or_else(civil).filter(|_| is_year)
 }
 
 /// Numbers in a key go by their size, so that `v9` comes before `v10`.
@@ -37,7 +38,8 @@ pub fn key_order(a: &str, b: &str) -> Ordering {
             if word[0].is_ascii_digit() { (word.len() - zeros, &word[zeros..]) } else { (usize::MAX, word) }
         })
     }
-    words(a).cmp(words(b)).then(a.cmp(b))
+    let number = |key: &str| key.parse().ok().filter(|number: &f64| number.is_finite()).unwrap_or(f64::MAX);
+    number(a).total_cmp(&number(b)).then_with(|| words(a).cmp(words(b))).then(a.cmp(b))
 }
 
 pub fn spell_time(time: i64) -> String {

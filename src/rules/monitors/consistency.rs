@@ -60,6 +60,12 @@ fn types(own: Option<&Column>, other: Option<&Column>) -> Option<(f64, String)> 
             format!("is only in {} dataset", if own.is_some() { "this" } else { "the other" }),
         ));
     };
+    if (own.present == 0) != (other.present == 0) {
+        return Some((
+            0.0,
+            format!("has no values in {} dataset", if own.present == 0 { "this" } else { "the other" }),
+        ));
+    }
     let is_inferred_number = [own, other].iter().any(|column| column.data_type == "NUMBER");
     let agree = match (own.family, other.family) {
         (Family::Unknown, _) | (_, Family::Unknown) => return None,
@@ -109,6 +115,10 @@ fn scales(own: &Column, other: &Column) -> Option<(f64, String)> {
     let (here, there) = (size(own)?, size(other)?);
     let (here, there) = if here.0 > 0.0 && there.0 > 0.0 { (here.0, there.0) } else { (here.1, there.1) };
     let value = if here == there { 100.0 } else { 100.0 * here.min(there) / here.max(there) };
+    let is_below = |column: &Column, other: &Column| column.quartiles[2] < 0.0 && other.quartiles[0] > 0.0;
+    if is_below(own, other) || is_below(other, own) {
+        return Some((0.0, "is mostly negative in one dataset, and positive in the other".into()));
+    }
     Some((
         value,
         format!(

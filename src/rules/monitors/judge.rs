@@ -51,6 +51,7 @@ pub fn stated(monitor: &Monitor, metric: Metric, column: Option<&str>) -> Thresh
 pub struct Judge<'a> {
     pub monitor: &'a Monitor,
     pub rhythm: Rhythm,
+    pub is_dated: bool,
     pub past: &'a [Record],
     pub version: &'a Version,
     pub marks: Vec<Mark>,
@@ -261,7 +262,11 @@ impl<'a> Judge<'a> {
 
     fn settle_by(&mut self, figure: &Figure, baseline: &Baseline, stated: Thresholds) {
         if !stated.is_off {
-            let now = Circumstances { is_open: self.version.is_open, is_accepted: self.version.is_accepted };
+            let now = Circumstances {
+                is_open: self.version.is_open,
+                is_accepted: self.version.is_accepted,
+                is_whole_table: !self.is_dated,
+            };
             let (mark, outcome) = figure.judge(series(figure.name, figure.column), baseline, stated, now);
             self.marks.push(mark);
             self.outcomes.push(outcome);

@@ -1,9 +1,12 @@
 //! What a monitor remembers of a dataset between runs. This is a stored format: see `docs/store.md`.
 
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+
 use datafusion::common::{Result, exec_err};
 use serde::{Deserialize, Serialize};
 
-use super::Digest;
+use super::{Digest, key_order};
 use crate::history::{Place, Shelf, Store};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -17,6 +20,10 @@ pub struct Memory {
     pub versions: Vec<Version>,
     /// Those of the last versions.
     pub records: Vec<Record>,
+    /// The keys of versions that were deleted, until they are back or that is accepted.
+    pub lost: Vec<String>,
+    /// How many were last taken as normal.
+    pub rows_without_version: Option<u64>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -49,6 +56,8 @@ pub struct Version {
     /// Whether it seemed to be still being written.
     pub is_open: bool,
     pub is_accepted: bool,
+    /// Whether its rows are gone, so that only its record is left.
+    pub is_retired: bool,
 }
 
 /// A version as later ones are held against it.
@@ -82,6 +91,12 @@ pub enum Standing {
     },
 }
 
+impl Version {
+    pub fn order(&self, other: &Self) -> Ordering {
+        self.time.cmp(&other.time).then_with(|| key_order(&self.key, &other.key))
+    }
+}
+
 impl Standing {
     pub fn is_incident(self) -> bool {
         matches!(self, Self::Incident { .. })
@@ -108,6 +123,7 @@ pub fn accept(store: &Store, shelf_name: &str) -> Result<Option<String>> {
         let shelf = store.shelf(shelf_name)?;
         let mut memory: Memory = shelf.head()?.unwrap_or_default();
         let Some(newest) = memory.versions.last().cloned() else { return Ok(None) };
+        (memory.lost, memory.rows_without_version) = (Vec::new(), None);
         let current = 1 + usize::from(newest.is_open);
         memory.versions.iter_mut().rev().take(current).for_each(|version| version.is_accepted = true);
         let marks = memory.records.iter_mut().rev().take(current).flat_map(|record| &mut record.marks);
@@ -117,4 +133,19 @@ pub fn accept(store: &Store, shelf_name: &str) -> Result<Option<String>> {
         }
     }
     exec_err!("other runs keep changing what the monitor remembers; try again")
+}
+
+/// The datasets that a lake has had: the name of each, by its key.
+pub type Roster = BTreeMap<String, String>;
+
+/// If another run is first, the next one makes the change again.
+pub fn update_roster(store: &Store, shelf_name: &str, change: impl FnOnce(&mut Roster)) -> Result<Roster> {
+    let shelf = store.shelf(shelf_name)?;
+    let before: Roster = shelf.head()?.unwrap_or_default();
+    let mut roster = before.clone();
+    change(&mut roster);
+    if roster != before {
+        shelf.save(&roster, [].iter())?;
+    }
+    Ok(roster)
 }

@@ -4,8 +4,10 @@
 //!
 //! Each file is read once, into a `sketch`. The `survey` merges those by version, and keeps its `memory` in
 //! the store. A version's `digest` has its figures, and `judge` holds them against the `baseline` of each.
-//! `drift`, `schema` and `consistency` compare digests; `calendar` knows when versions are due.
+//! `drift`, `schema` and `consistency` compare digests; `calendar` knows when versions are due, `succession` how they follow
+//! on from the last run's, and `arrival` which are late or lost.
 
+mod arrival;
 mod baseline;
 mod calendar;
 mod consistency;
@@ -17,12 +19,13 @@ mod reading;
 mod review;
 mod schema;
 mod sketch;
+mod succession;
 mod survey;
 mod verdict;
 
 pub use calendar::key_order;
 pub use digest::{Digest, is_named_as_id};
-pub use memory::accept;
+pub use memory::{Roster, accept, update_roster};
 pub use reading::{Sketcher, Versioning, dates_of, merge_versions};
 pub use review::{CustomValues, Review};
 pub use survey::{Survey, Watch};

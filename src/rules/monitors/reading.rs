@@ -1,7 +1,7 @@
 //! Reads rows into one sketch for each version.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, take_record_batch};
@@ -12,7 +12,6 @@ use datafusion::common::{Result, exec_err};
 use datafusion::physical_plan::PhysicalExpr;
 use hashbrown::HashMap;
 use rayon::prelude::*;
-use regex::Regex;
 
 use super::sketch::{Manner, Sketch};
 use crate::error::Explained;
@@ -175,26 +174,6 @@ pub(super) fn sketch_file(
 
 /// The date in each file's path, if most have one. A stray file must not cost a dataset its versions.
 pub fn dates_of(files: &[Listed]) -> Option<Vec<Option<String>>> {
-    let dates: Vec<Option<String>> = files.iter().map(|file| version_in_path(&file.below)).collect();
+    let dates: Vec<Option<String>> = files.iter().map(|file| sources::date_in_path(&file.below)).collect();
     (2 * dates.iter().flatten().count() > files.len()).then_some(dates)
-}
-
-/// The day, or the day and hour, that a path names, as in `day=2027-01-02/`, `2027/01/02/` or `orders_20270102.csv`.
-fn version_in_path(below: &str) -> Option<String> {
-    static DATE: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        let parted = r"(?:[-_/.]|/month=)([0-9]{1,2})(?:[-_/.]|/day=)([0-9]{1,2})";
-        let hour = r"(?:/(?:hour=|hr=)?([0-9]{1,2})/|[^0-9a-su-z]|$)";
-        Regex::new(&format!(
-            r"(?i)(?:^|[^0-9a-z]|[g-z])((?:19|20)[0-9]{{2}})(?:{parted}|([0-9]{{2}})([0-9]{{2}})){hour}"
-        ))
-        .ok()
-    });
-    DATE.as_ref()?.captures_iter(below).find_map(|found| {
-        let part = |at: usize| found.get(at).or(found.get(at + 2))?.as_str().parse::<i8>().ok();
-        let day = jiff::civil::Date::new(found[1].parse().ok()?, part(2)?, part(3)?).ok()?;
-        Some(match part(6).filter(|hour| *hour < 24) {
-            Some(hour) => day.at(hour, 0, 0, 0).to_string(),
-            None => day.to_string(),
-        })
-    })
 }

@@ -6,15 +6,14 @@ use std::sync::Arc;
 use assay_udfs::series::Pattern;
 use datafusion::common::Result;
 
-use super::calendar::{HOUR, Rhythm, spell_time};
+use super::calendar::Rhythm;
 use super::judge::{Judge, series, stated};
 use super::memory::{Record, Standing, Version};
 use super::verdict::Fixed;
 use super::{Digest, Survey, consistency, stable_hash};
 use crate::error::{Error, suggest};
-use crate::report::{brief, grouped};
 use crate::rules::{Outcome, Status};
-use crate::syntax::{Metric, Monitor, Subject, Thresholds, Watched};
+use crate::syntax::{Metric, Monitor, Setting, Subject, Watched};
 
 /// Records are kept for this many versions beyond a baseline, so that late rows for one of them need no fresh start.
 const SPARE_RECORDS: usize = 16;
@@ -24,8 +23,8 @@ pub type CustomValues = Vec<Result<HashMap<String, Option<f64>>, Error>>;
 
 pub struct Review {
     pub survey: Survey,
-    monitor: Arc<Monitor>,
-    rhythm: Rhythm,
+    pub(super) monitor: Arc<Monitor>,
+    pub(super) rhythm: Rhythm,
     /// The places of the first version to judge, of the first to report, and of the first that decides the status.
     judged_from: usize,
     reported_from: usize,
@@ -34,7 +33,7 @@ pub struct Review {
 
 impl Review {
     pub fn new(mut survey: Survey, monitor: &Arc<Monitor>) -> Self {
-        let (rhythm, now) = (Rhythm::of(&survey.new.versions), survey.watch.now());
+        let (rhythm, now) = (Rhythm::of(&survey.new.versions), survey.watch.now);
         let is_open = survey.is_dated && rhythm.is_open(&survey.new.versions, now);
         survey.new.versions.last_mut().into_iter().for_each(|newest| newest.is_open = is_open);
         let aggregates: Vec<String> =
@@ -108,24 +107,28 @@ impl Review {
         for place in self.judged_from..self.survey.new.versions.len() {
             let digest = self.survey.digest(place)?;
             let (monitor, version) = (&*self.monitor, &self.survey.new.versions[place]);
-            let value = |values: &Result<HashMap<_, _>, Error>| {
-                values
-                    .as_ref()
-                    .map(|values| values.get(&version.key).copied().flatten())
-                    .map_err(Error::clone)
+            let value = |(values, (setting, _)): (&Result<HashMap<_, _>, Error>, (&Setting, _))| {
+                let remembered =
+                    || self.survey.record_of(version)?.mark(series(&setting.name.value, None))?.value;
+                let found = values.as_ref().map_err(Error::clone)?.get(&version.key).copied().flatten();
+                Ok(if version.is_retired { remembered() } else { found })
             };
             let mut judge = Judge {
                 monitor,
                 rhythm: self.rhythm,
+                is_dated: self.survey.is_dated,
                 past: &records,
                 version,
                 marks: Vec::new(),
                 outcomes: Vec::new(),
             };
-            judge.judge(&digest, &custom.iter().map(value).collect::<Vec<_>>());
+            judge.judge(&digest, &custom.iter().zip(monitor.custom_metrics()).map(value).collect::<Vec<_>>());
             let Judge { marks, mut outcomes, .. } = judge;
             let record = Record { time: version.time, digest, marks };
-            judged.last_mut().into_iter().for_each(|before| mark_blips(before, &records, &record));
+            if let Some(before) = judged.last_mut().filter(|_| !version.is_open) {
+                mark_blips(before, &records, &record);
+            }
+            self.mark_replay(place, &mut outcomes);
             outcomes.extend(self.recency(place, &record.digest));
             if place + 1 == self.survey.new.versions.len() {
                 outcomes.extend(self.of_newest(&record.digest, other, &outcomes));
@@ -142,9 +145,8 @@ impl Review {
             .rev()
             .find(|outcome| outcome.check_name == Metric::Recency.name())
             .is_some_and(|recency| recency.status == Status::Fail);
-        let until = self.survey.watch.now() - self.lateness();
+        let until = self.survey.watch.now - self.lateness();
         current.extend(self.gap_before(self.survey.new.versions.len(), Some(until)).filter(|_| is_overdue));
-        current.extend(self.rows_without_version());
         let mut past: Vec<Outcome> =
             judged.drain(self.reported_from - self.judged_from..).flatten().collect();
         // A gap is news once, when the version after it comes.
@@ -155,10 +157,11 @@ impl Review {
                 && outcome.group_key.as_ref().is_some_and(|key| *key < first_current)
         };
         past.extend(current.extract_if(.., is_old_gap));
+        self.survey.new.records = records;
+        current.extend(self.losses());
         for outcome in current.iter_mut().chain(&mut past) {
             (outcome.suite_name, outcome.dataset) = (self.monitor.name.value.clone(), dataset.into());
         }
-        self.survey.new.records = records;
         // If another run was first, it saw the same data or later.
         self.survey.new.save(self.survey.watch.shelf)?;
         Ok([current, past])
@@ -171,102 +174,6 @@ impl Review {
             false => self.judged_from,
         };
         old.records[..kept].to_vec()
-    }
-
-    /// How long after its own time the newest version was complete.
-    fn lateness(&self) -> i64 {
-        let lag = |newest: &Version| Some(newest.written?.1 - newest.time?);
-        self.survey.new.versions.last().and_then(lag).or(self.rhythm.step()).unwrap_or(0)
-    }
-
-    /// For the newest version, its age. For an earlier one, the age that the data had reached when it came.
-    fn recency(&self, place: usize, digest: &Digest) -> Option<Outcome> {
-        let (versions, stated) = (&self.survey.new.versions, stated(&self.monitor, Metric::Recency, None));
-        let (is_newest, written) =
-            (place + 1 == versions.len(), |at: usize| Some(versions.get(at)?.written?.1));
-        let before = &versions[..place + usize::from(is_newest)];
-        let due = if is_newest { self.rhythm.due_after(before).next() } else { versions[place].time }
-            .filter(|_| self.survey.is_dated);
-        let mut patience = self.rhythm.patience(before, due);
-        let seconds = match written(place) {
-            Some(written) if is_newest => self.survey.watch.now() - written,
-            // One that was written again after the next had come no longer tells when it first came.
-            Some(own) if own <= written(place + 1)? + self.rhythm.step()? / 2 => {
-                own - written(place.checked_sub(1)?)?
-            }
-            None if is_newest => {
-                // Rows tell when they happened, and may take a step more to arrive.
-                patience = patience.zip(self.rhythm.step()).map(|(patience, step)| patience + step as f64);
-                let moments = digest.columns.iter().filter_map(|column| column.newest);
-                self.survey.watch.now()
-                    - moments.chain(versions[place].time.filter(|_| self.survey.is_dated)).max()?
-            }
-            _ => return None,
-        };
-        let (value, max) =
-            (seconds.max(0) as f64 / HOUR as f64, patience.map(|patience| patience / HOUR as f64));
-        let allowed =
-            stated.max.or(max).map_or(String::new(), |max| format!(", where {} are allowed", brief(max)));
-        let change = match is_newest {
-            true => format!("the newest data is {} hours old{allowed}", brief(value)),
-            false => format!("it came {} hours after the version before{allowed}", brief(value)),
-        };
-        let mut outcome =
-            Fixed { metric: Metric::Recency, column: None, value, min: None, max, change }.judge(stated);
-        let learned = if is_newest { Pattern::Sudden } else { Pattern::Blip };
-        outcome.pattern =
-            outcome.pattern.map(|pattern| if stated == Thresholds::default() { learned } else { pattern });
-        (!stated.is_off).then_some(outcome)
-    }
-
-    /// The versions that were due before the one at `place`, which stands for `until`, and never came.
-    fn gap_before(&self, place: usize, until: Option<i64>) -> Option<Outcome> {
-        let (versions, stated) = (&self.survey.new.versions, stated(&self.monitor, Metric::RowCount, None));
-        let next =
-            self.rhythm.step().zip(versions.get(place.checked_sub(1)?)?.time).map(|(step, last)| last + step);
-        if !self.survey.is_dated || stated.is_off || stated.min == Some(0.0) || next >= until {
-            return None;
-        }
-        let missed: Vec<i64> =
-            self.rhythm.due_after(&versions[..place]).take_while(|&due| Some(due) < until).collect();
-        let (first, last) = (spell_time(*missed.first()?), spell_time(*missed.last()?));
-        Some(Outcome {
-            check_name: Metric::RowCount.name().into(),
-            status: Status::Fail,
-            metric: Some(0.0),
-            min_allowed: Some(1.0),
-            pattern: Some(if place < versions.len() && missed.len() == 1 {
-                Pattern::Blip
-            } else {
-                Pattern::Sudden
-            }),
-            message: Some(match missed.len() {
-                1 => format!("the version {first} never arrived"),
-                count => {
-                    format!("the {} versions from {first} to {last} never arrived", grouped(count as u64))
-                }
-            }),
-            group_key: Some(first),
-            ..Outcome::default()
-        })
-    }
-
-    fn rows_without_version(&self) -> Option<Outcome> {
-        let rows = Some(self.survey.rows_without_version).filter(|&rows| rows > 0)?;
-        let why = if self.monitor.versioned_by.is_some() {
-            "VERSIONED BY is NULL for them"
-        } else {
-            "their paths have no date"
-        };
-        let message =
-            Some(format!("{} row(s) are in no version, and so are not judged: {why}", grouped(rows)));
-        Some(Outcome {
-            check_name: Metric::RowCount.name().into(),
-            status: Status::Warn,
-            metric: Some(rows as f64),
-            message,
-            ..Outcome::default()
-        })
     }
 
     /// Consistency, and an error for each stated threshold that had nothing to judge.
@@ -289,6 +196,9 @@ impl Review {
                 .map(|stated| figure.judge(stated))
         };
         let mut outcomes = match other {
+            Some(Ok(other)) if other.rows == 0 => {
+                vec![error(Metric::DatatypeConsistency, None, "the other dataset has no rows".into())]
+            }
             Some(Ok(other)) => consistency::figures(digest, other).into_iter().filter_map(judge).collect(),
             Some(Err(why)) => vec![error(Metric::DatatypeConsistency, None, why.to_string())],
             None => Vec::new(),

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 
 use arrow::datatypes::SchemaRef;
 use assay_udfs::Placeholders;
-use datafusion::common::{Result, exec_err};
+use datafusion::common::Result;
 use rayon::prelude::*;
 
-use super::calendar::{key_order, spell_time, time_of};
-use super::memory::{KnownFile, Memory, Part, Version};
+use super::calendar::time_of;
+use super::memory::{KnownFile, Memory, Part, Record, Version};
 use super::reading::{ByVersion, Versioning, dates_of, sketch_file};
 use super::sketch::Sketch;
 use super::{Digest, stable_hash};
@@ -30,7 +30,7 @@ type VersionPlanner<'a> = dyn Fn(&SchemaRef) -> Result<Versioning> + Sync + 'a;
 pub struct Watch {
     pub(super) shelf: Shelf,
     pub(super) old: Memory,
-    now: i64,
+    pub(super) now: i64,
 }
 
 /// A dataset as it is now.
@@ -42,6 +42,8 @@ pub struct Survey {
     /// By version, for those that were merged in this run.
     pub(super) digests: HashMap<String, Digest>,
     pub(super) rows_without_version: u64,
+    /// The keys of versions that lie far in the future, and so are not judged.
+    pub(super) strays: Vec<String>,
     /// By version, the places of its files in the listing.
     pub(super) files_of: HashMap<String, Vec<usize>>,
     pub files_read: usize,
@@ -59,10 +61,6 @@ struct Member {
 impl Watch {
     pub fn new(shelf: Shelf, now: jiff::Timestamp) -> Result<Self> {
         Ok(Self { old: shelf.head()?.unwrap_or_default(), shelf, now: now.as_second() })
-    }
-
-    pub(super) fn now(&self) -> i64 {
-        self.now
     }
 
     /// Without `by_row`, dates in the paths are versions.
@@ -146,7 +144,7 @@ impl Watch {
         };
         let (versions, places): (Vec<_>, Vec<Vec<usize>>) =
             members.par_iter().map(merge).collect::<Result<Vec<_>>>()?.into_iter().unzip();
-        let mut survey = self.survey(versions, is_dated, rows_without_version)?;
+        let mut survey = self.survey(versions, manner, is_dated, rows_without_version)?;
         let keys = survey
             .new
             .versions
@@ -154,7 +152,7 @@ impl Watch {
             .filter(|_| !is_dated)
             .map_or_else(|| members.into_keys().cloned().collect(), |last| vec![last.key.clone()]);
         survey.files_of = keys.into_iter().zip(places).collect();
-        (survey.new.files, survey.new.manner, survey.files_read) = (known, manner, unread.len());
+        (survey.new.files, survey.files_read) = (known, unread.len());
         Ok(survey)
     }
 
@@ -167,7 +165,7 @@ impl Watch {
                 Some(Digest::of(&sketch)),
             )
         };
-        self.survey(sketches.into_par_iter().map(version).collect(), is_dated, rows_without_version)
+        self.survey(sketches.into_par_iter().map(version).collect(), 0, is_dated, rows_without_version)
     }
 
     /// Where files were only added, they are merged into the sketch that the version had.
@@ -211,73 +209,6 @@ impl Watch {
         version.sketch = Some(if let [only] = places[..] { only } else { self.shelf.put(&sketch)? });
         Ok((version, Some(Digest::of(&sketch))))
     }
-
-    fn survey(
-        self,
-        found: Vec<(Version, Option<Digest>)>,
-        is_dated: bool,
-        rows_without_version: u64,
-    ) -> Result<Survey> {
-        let (mut versions, mut digests) = (Vec::new(), HashMap::new());
-        for (mut version, digest) in found {
-            if !is_dated {
-                versions = self.runs_before(&mut version);
-            }
-            digests.extend(digest.map(|digest| (version.key.clone(), digest)));
-            versions.push(version);
-        }
-        if versions.is_empty() {
-            return exec_err!(
-                "it has no rows{}",
-                if rows_without_version > 0 { " whose version is not NULL" } else { ", and so no version" }
-            );
-        } else if is_dated {
-            if versions.iter().any(|version| version.time.is_none()) {
-                versions.iter_mut().for_each(|version| version.time = None);
-            }
-            versions.sort_by(|a, b| a.time.cmp(&b.time).then_with(|| key_order(&a.key, &b.key)));
-        }
-        // What was accepted is those rows, and no others that come under the same key.
-        let accepted: HashMap<&String, u64> = self
-            .old
-            .versions
-            .iter()
-            .filter(|old| old.is_accepted)
-            .map(|old| (&old.key, old.fingerprint))
-            .collect();
-        versions.iter_mut().for_each(|version| {
-            version.is_accepted = accepted.get(&version.key) == Some(&version.fingerprint)
-        });
-        let new = Memory { versions, ..Memory::default() };
-        Ok(Survey {
-            watch: self,
-            new,
-            is_dated,
-            digests,
-            rows_without_version,
-            files_of: HashMap::new(),
-            files_read: 0,
-        })
-    }
-
-    /// Where each run is a version, one that finds the same rows as the last is that version again.
-    fn runs_before(&self, version: &mut Version) -> Vec<Version> {
-        let mut before = self.old.versions[self.old.versions.len() - self.old.records.len()..].to_vec();
-        before.iter_mut().for_each(|earlier| earlier.sketch = None);
-        (version.key, version.time) = match before.pop_if(|last| last.fingerprint == version.fingerprint) {
-            Some(same) => (same.key, same.time),
-            None => {
-                let after = before.last().and_then(|last| time_of(&last.key)).map_or(0, |last| last + 1);
-                let seen = self.now.max(after);
-                let key = spell_time(seen);
-                (
-                    if key.contains('T') { key } else { format!("{key}T00:00:00") },
-                    Some(version.written.map_or(seen, |(_, last)| last)),
-                )
-            }
-        };
-        before
-    }
 }
 
 fn blank(key: String) -> Version {
@@ -292,6 +223,7 @@ fn blank(key: String) -> Version {
         sketch: None,
         is_open: false,
         is_accepted: false,
+        is_retired: false,
     }
 }
 
@@ -301,14 +233,19 @@ impl Survey {
         self.digest(self.new.versions.len() - 1)
     }
 
-    pub(super) fn digest(&mut self, place: usize) -> Result<Digest> {
-        let (version, old) = (&self.new.versions[place], &self.watch.old);
-        let mut recorded = old.versions.iter().rev().zip(old.records.iter().rev());
+    /// From the last run, if the version has not changed.
+    pub(super) fn record_of(&self, version: &Version) -> Option<&Record> {
+        let mut recorded = self.watch.old.versions.iter().rev().zip(self.watch.old.records.iter().rev());
         let same =
-            |(earlier, _): &(&Version, _)| earlier.key == version.key && earlier.makeup == version.makeup;
+            recorded.find(|(earlier, _)| earlier.key == version.key && earlier.makeup == version.makeup);
+        same.map(|(_, record)| record)
+    }
+
+    pub(super) fn digest(&mut self, place: usize) -> Result<Digest> {
+        let version = &self.new.versions[place];
         match (self.digests.remove(&version.key), version.sketch) {
             (Some(digest), _) => Ok(digest),
-            (None, _) if let Some((_, record)) = recorded.find(same) => Ok(record.digest.clone()),
+            (None, _) if let Some(record) = self.record_of(version) => Ok(record.digest.clone()),
             (None, sketch) => {
                 Ok(Digest::of(&self.watch.shelf.get(sketch.as_slice())?.pop().unwrap_or_default()))
             }

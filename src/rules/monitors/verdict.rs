@@ -41,6 +41,8 @@ pub struct Fixed<'a> {
 pub struct Circumstances {
     pub is_open: bool,
     pub is_accepted: bool,
+    /// Whether the version is all the rows so far, which may pile up.
+    pub is_whole_table: bool,
 }
 
 /// How far a metric may move, on the scale that it is judged on.
@@ -167,8 +169,13 @@ impl Figure<'_> {
             is_strange_day: false,
             floor: None,
         };
-        let expected =
+        let mut expected =
             baseline.expect(|value| self.scaled(value), grows).or_else(|| self.is_distance().then(unknown));
+        if let Some(expected) = expected.as_mut().filter(|_| self.is_count() && now.is_whole_table)
+            && let Some(next) = baseline.next_of_young_pile(self.value)
+        {
+            expected.value = self.scaled(next);
+        }
         let mut mark = Mark { series, value: self.value, miss: None, standing: Standing::Normal };
         let mut outcome = Outcome {
             check_name: self.name.into(),
@@ -208,7 +215,7 @@ impl Figure<'_> {
                 (Some(as_drift(value)), stated.drift.or(bound.map(|bound| as_drift(bound).abs())));
         }
         let (mut least, most) = (stated.min, stated.max);
-        if self.is_count() && stated == Thresholds::default() && usual.is_none_or(|usual| usual >= 1.0) {
+        if self.is_count() && stated.min.is_none() && usual.is_none_or(|usual| usual >= 1.0) {
             min = min.map(|min| min.max(1.0));
             least = min.is_none().then_some(1.0);
         }
@@ -242,7 +249,10 @@ impl Figure<'_> {
             outcome.message = Some(self.sentence(value, usual, crossed, is_gradual));
         } else if baseline.is_newly_adopted && stated.min.or(stated.max).is_none() {
             outcome.status = Status::Warn;
-            outcome.message = Some(format!("a change of {} has lasted {ADOPTED_AFTER} versions, and is taken as normal from here on", self.name));
+            outcome.message = Some(format!(
+                "a change of {} has lasted {ADOPTED_AFTER} versions, and is taken as normal from here on",
+                self.name
+            ));
         } else if mark.standing == Standing::Normal
             && (now.is_open && grows || outcome.min_allowed.or(outcome.max_allowed).is_none())
         {

@@ -11,6 +11,7 @@ use datafusion::sql::sqlparser::ast::Ident;
 use crate::compare::CompareOptions;
 use crate::error::{Error, Explained};
 use crate::live::is_object_id;
+use crate::mask::excerpt;
 use crate::types::sql_name;
 
 const MONGODB_ID: &str = "_id";
@@ -190,7 +191,7 @@ fn numbers(column: &ArrayRef, field: &Field) -> Result<Vec<Result<Option<f64>, E
     let floats = cast(column, &DataType::Float64)?;
     let number = |(float, spelt): (Option<f64>, Option<String>)| match (float, spelt) {
         (None, Some(text)) => {
-            Err(Error::new(format!("`{}` is '{text:.60}', which is not a number", field.name())))
+            Err(Error::new(format!("`{}` is '{}', which is not a number", field.name(), excerpt(&text, 60))))
         }
         // By its digits, a decimal becomes the float that is nearest to it.
         (float, spelt) => Ok(spelt.and_then(|digits| digits.parse().ok()).or(float)),

@@ -116,6 +116,11 @@ impl Scorer<'_> {
                 );
             }
             Strategy::ErrorPercentage => short_by(metric, total()?),
+            Strategy::PercentageDeviation if metric == total()? && metric.abs() >= 2_f64.powi(53) => {
+                return exec_err!(
+                    "the figures have too many digits to be told equal; take each % 1000000000000037"
+                );
+            }
             Strategy::PercentageDeviation => short_by((total()? - metric).abs(), total()?.abs()),
             Strategy::Linear { lowest, expected, highest } => {
                 let bound = if metric < expected { lowest } else { highest };

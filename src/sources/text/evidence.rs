@@ -260,8 +260,7 @@ impl Evidence {
     #[inline]
     fn count(&mut self, family: Family, cell: &str) {
         self.counts[family as usize] += 1;
-        self.examples[family as usize]
-            .get_or_insert_with(|| cell.chars().take(40).collect::<String>().into());
+        self.examples[family as usize].get_or_insert_with(|| crate::mask::excerpt(cell, 40).into());
     }
 
     pub fn merge(&mut self, other: &Self) {

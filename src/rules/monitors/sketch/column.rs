@@ -88,7 +88,7 @@ impl ColumnSketch {
         values: &ArrayRef,
         manner: &Manner,
     ) -> Result<(Self, Vec<u64>)> {
-        let is_partition = manner.partition_columns.iter().any(|key| key.eq_ignore_ascii_case(name));
+        let is_partition = manner.is_partition(name);
         let values = plain(values)?;
         let (kind, nulls) = (Kind::of(values.data_type()), values.logical_nulls());
         let mut hashes = hashes(&kind, &values)?;

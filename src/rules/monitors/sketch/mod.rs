@@ -20,7 +20,7 @@ pub use histogram::Ranks;
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Sketch {
     pub rows: u64,
-    /// The same for the same rows, in whatever order.
+    /// The same for the same rows, in whatever order and partition.
     pub checksum: u64,
     pub different_rows: Distinct,
     /// In the order of their names in lower case.
@@ -36,16 +36,24 @@ pub struct Manner {
     pub partition_columns: Vec<String>,
 }
 
+impl Manner {
+    fn is_partition(&self, column: &str) -> bool {
+        self.partition_columns.iter().any(|key| key.eq_ignore_ascii_case(column))
+    }
+}
+
 impl Sketch {
     /// Exact for the batch, which should be large.
     pub fn of(batch: &RecordBatch, manner: &Manner) -> Result<Self> {
         let (fields, mut arrays) = (leaves(batch.schema_ref().fields(), ""), Vec::new());
         batch.columns().iter().try_for_each(|column| flatten(column, &mut arrays))?;
         let (mut rows, mut columns) = (vec![0_u64; batch.num_rows()], Vec::with_capacity(fields.len()));
+        let mut partitions = vec![0_u64; batch.num_rows()];
         for (place, (field, values)) in fields.iter().zip(&arrays).enumerate() {
             let (column, hashes) = ColumnSketch::of(field.name(), place, values, manner)?;
             let salt = stable_hash(&field.name().to_lowercase());
-            rows.iter_mut().zip(hashes).for_each(|(row, hash)| *row = row.wrapping_add(mixed(hash ^ salt)));
+            let sums = if manner.is_partition(field.name()) { &mut partitions } else { &mut rows };
+            sums.iter_mut().zip(hashes).for_each(|(row, hash)| *row = row.wrapping_add(mixed(hash ^ salt)));
             columns.push(column);
         }
         columns.sort_by_cached_key(|column| (column.name.to_lowercase(), column.name.clone()));
@@ -53,7 +61,10 @@ impl Sketch {
         Ok(Self {
             rows: rows.len() as u64,
             checksum: rows.iter().fold(0, |sum, row| sum.wrapping_add(*row)),
-            different_rows: Distinct::of(&tally(rows.into_iter().enumerate()), |_| true),
+            different_rows: Distinct::of(
+                &tally(rows.iter().zip(partitions).map(|(row, more)| row ^ more).enumerate()),
+                |_| true,
+            ),
             columns,
         })
     }

@@ -88,8 +88,7 @@ impl<'a> Rows<'a> {
                 format!("{fault}; read_csv(path, bad_rows => 'collect') keeps such rows as findings"),
             ));
         }
-        let shown: String =
-            self.text[start..self.position()].trim_end().chars().take(SHOWN_CHARACTERS).collect();
+        let shown = crate::mask::excerpt(self.text[start..self.position()].trim_end(), SHOWN_CHARACTERS);
         self.faults.push((self.starts.len(), format!("{fault}: {shown}")));
         self.cells.truncate(before);
         Ok(true)
