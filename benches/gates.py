@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench import HERE, Run, prepare, run
+
 from live import COLUMNS, POSTGRES, psql
 
 STORED_RUNS = 10_000

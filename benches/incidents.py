@@ -170,7 +170,9 @@ def write_flights(
 
 def findings(assay: str, lake: Path) -> dict[tuple[str, str], list[dict[str, str]]]:
     """The rows that fail, by dataset and version."""
-    ran = subprocess.run([assay, "monitor", lake, "--no-store", "--format", "csv"], capture_output=True, text=True)
+    ran = subprocess.run(
+        [assay, "monitor", lake, "--no-store", "--format", "csv"], check=False, capture_output=True, text=True
+    )
     if ran.returncode not in (0, 1):
         sys.exit(ran.stderr)
     found = defaultdict(list)

@@ -17,7 +17,7 @@ SUMMARIZE = """
 import sys, time, duckdb, pathlib
 started = time.perf_counter()
 for dataset in sorted(pathlib.Path(sys.argv[1]).iterdir()):
-    duckdb.sql(f"SUMMARIZE FROM '{dataset}/**/*.parquet'").fetchall()
+    duckdb.execute(f"SUMMARIZE FROM '{dataset}/**/*.parquet'").fetchall()
 print(time.perf_counter() - started)
 """
 COLUMNS = "dataset, check_name, column_name, status, metric, total, min_allowed, max_allowed, pattern, message"
@@ -87,9 +87,9 @@ def main() -> None:
             f"{figures} FROM '{work / name}.parquet' WHERE ({wanted}) AND check_name <> 'recency'"
             for name in ["store0", "fresh"]
         )
-        if differing := duckdb.sql(f"{old} EXCEPT {fresh}").fetchall():
+        if differing := duckdb.execute(f"{old} EXCEPT {fresh}").fetchall():
             sys.exit(f"{len(differing)} results differ from a fresh run's, such as {differing[0]}")
-        print(f"All {len(duckdb.sql(old).fetchall()):,} results equal a fresh run's.")
+        print(f"All {len(duckdb.execute(old).fetchall()):,} results equal a fresh run's.")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlparse
 
 import polars as pl
@@ -52,7 +53,7 @@ def load(assay: str, orders: Path) -> None:
     psql(
         "UPDATE changed SET o_totalprice = o_totalprice + 1 WHERE o_orderkey % 8000 = 1", "VACUUM ANALYZE", "CHECKPOINT"
     )
-    collection = pymongo.MongoClient(MONGODB).get_default_database().orders
+    collection: Any = pymongo.MongoClient(MONGODB).get_default_database().orders
     collection.drop()
     as_bson = pl.col("o_totalprice").cast(pl.Float64), pl.col("o_orderdate").cast(pl.Datetime("ms"))
     for rows in pl.read_parquet(orders).with_columns(*as_bson).rename({"o_orderkey": "_id"}).iter_slices(50_000):

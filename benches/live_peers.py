@@ -31,7 +31,7 @@ def read_sql(url: str, parts: str) -> Any:
 
 
 def read_mongodb(url: str, parts: str) -> Any:
-    orders = pymongo.MongoClient(url).get_default_database().orders
+    orders: Any = pymongo.MongoClient(url).get_default_database().orders
     return pymongoarrow.api.find_arrow_all(orders, {}, parallelism=parts)
 
 

@@ -20,6 +20,7 @@ mod limits;
 mod live;
 pub mod manual;
 mod mask;
+mod matching;
 mod nested;
 mod plans;
 mod profile;
@@ -37,7 +38,7 @@ mod types;
 
 pub use arrow;
 pub use compare::{Comparison, Counts, Examples};
-pub use engine::{Engine, Options, Output, Rows, Script, Step};
+pub use engine::{Checker, Encoding, Engine, Options, Outlet, Output, Rows, Script, Step, Verdict};
 pub use error::Error;
 pub use job::Progress;
 pub use limits::STACK_BYTES;

@@ -20,3 +20,5 @@ pub const DOCUMENT_FIELDS: usize = 1_000;
 pub const MACRO_BYTES: usize = 4 << 20;
 /// The versions that `VERSIONED BY` may divide one table or file into.
 pub const VERSIONS: usize = 20_000;
+/// The records times the columns of one collection that is sent to be checked.
+pub const COLLECTION_VALUES: u64 = 20_000_000;

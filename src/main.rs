@@ -1,6 +1,7 @@
 //! The `assay` command.
 
 mod cli;
+mod serve;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -9,7 +9,7 @@ use crate::report::wrap;
 const HELP_WIDTH: usize = 96;
 
 /// Each statement and table function: the words that find it, its syntax, and what it does.
-const TOPICS: [(&[&str], &str, &str); 28] = [
+const TOPICS: [(&[&str], &str, &str); 29] = [
     (
         &["select", "from", "with"],
         "SELECT ... FROM table [WHERE ...] [GROUP BY ...] [ORDER BY ...] [LIMIT n]",
@@ -153,6 +153,11 @@ const TOPICS: [(&[&str], &str, &str); 28] = [
         "The rows that differ, in key order: the key, `diff` and the list `changes`. A tolerance is a number, a percentage such as '0.5%' or an interval, or those by column: {price: 0.01}.",
     ),
     (
+        &["match_records"],
+        "match_records(table, fields => ['a', 'b'] [, block_by => [...], threshold => 0.5, weights => {a: 2}])",
+        "The rows with `match_group`, which duplicates share; `match_score`; and `is_master`, which one row of each group is.",
+    ),
+    (
         &["failed_rows", "passed_rows"],
         "failed_rows(suite [, origin => false])\npassed_rows(suite [, origin => false])",
         "The rows that fail any of a suite's row checks, with the list `failed_checks`; or those that fail none. `origin` adds `_file` and `_line`.",
@@ -165,7 +170,7 @@ const TOPICS: [(&[&str], &str, &str); 28] = [
     ),
     (
         &["read_json", "read_parquet", "read_arrow"],
-        "read_json('path' [, encoding, day_first, nulls => [...], all_text, origin])\nread_parquet('path' [, origin])\nread_arrow('path' [, origin])",
+        "read_json('path' [, encoding, day_first, nulls => [...], text => [...], all_text, origin])\nread_parquet('path' [, origin])\nread_arrow('path' [, origin])",
         "Reads files of that format, whatever their extension. The path may be a list of paths.",
     ),
 ];

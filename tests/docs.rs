@@ -79,5 +79,22 @@ fn the_library_example_runs() {
     }
     main().unwrap();
     let (page, here) = (std::fs::read_to_string("docs/library.md").unwrap(), include_str!("docs.rs"));
-    assert!(blocks(&page, "rust")[0].lines().all(|line| here.contains(line.trim())));
+    assert!(blocks(&page, "rust").concat().lines().all(|line| here.contains(line.trim())));
+}
+
+#[test]
+fn the_checker_example_runs() {
+    #[tokio::main]
+    async fn main() -> Result<(), Box<dyn std::error::Error>> {
+        use assay::arrow::array::{Int64Array, RecordBatch};
+        let engine = assay::Engine::new(assay::Options::default())?;
+        engine.execute("CREATE SUITE s CHECKS (positive CHECK (amount > 0))").await?;
+        let checker = engine.checker("s").await?;
+        let amounts = std::sync::Arc::new(Int64Array::from(vec![5, -1, 7]));
+        let verdict = checker.check(&RecordBatch::try_from_iter([("amount", amounts as _)])?).await?;
+        let [accepted, rejected] = verdict.split()?;
+        assert_eq!((accepted.num_rows(), rejected.num_rows()), (2, 1));
+        Ok(())
+    }
+    main().unwrap();
 }

@@ -30,7 +30,7 @@ pub struct Arguments {
     #[arg(long, global = true, value_enum, default_value_t)]
     pub format: Format,
 
-    /// Write the last result to a .parquet, .csv, .tsv, .json, .jsonl, .html or JUnit .xml file; if that is a RUN, every RUN's
+    /// Write the last result to a .parquet, .csv, .tsv, .json, .jsonl, .arrows, .html or JUnit .xml file; if that is a RUN, every RUN's
     #[arg(short, long, global = true, value_name = "FILE")]
     pub output: Option<PathBuf>,
 
@@ -88,10 +88,31 @@ pub enum Command {
     Compare(Compare),
     /// Find every dataset under a lake's root, learn what is normal, and report what is not
     Monitor(Monitor),
+    /// Check records over HTTP, and run the monitors that have EVERY
+    Serve(Serve),
     /// Write the store's history as a page, by default to report.html
     Report,
     /// Print the completions for a shell
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Serve {
+    /// Scripts or contracts that declare the suites and monitors
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+
+    /// Any address but this machine's own needs a token in $ASSAY_TOKEN
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8080")]
+    pub listen: String,
+
+    /// Add the accepted records to a .jsonl file, a folder/ or a table; {suite} stands for the suite's name
+    #[arg(long, value_name = "TARGET")]
+    pub accepted: Option<String>,
+
+    /// The same for the rejected records
+    #[arg(long, value_name = "TARGET")]
+    pub rejected: Option<String>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -168,6 +189,8 @@ pub enum Format {
     Csv,
     Json,
     Jsonl,
+    /// An Arrow IPC stream
+    Arrow,
 }
 
 impl Format {
@@ -177,6 +200,7 @@ impl Format {
             Self::Table => None,
             Self::Csv => Some(FileFormat::Csv),
             Self::Json => Some(FileFormat::Json),
+            Self::Arrow => Some(FileFormat::Arrow),
             Self::Jsonl => Some(FileFormat::JsonLines),
         }
     }

@@ -23,21 +23,35 @@ pub fn statements(arguments: &Arguments) -> Result<Vec<Statement>, Error> {
     match &arguments.command {
         Some(Command::Run { files, server, print }) => {
             for file in files {
-                let (mut sql, mut name) = Statement::read_text(file)?;
-                if contract::is_contract(file) {
-                    sql = contract::to_sql(&sql, file, server.as_deref(), &arguments.variables)?;
-                    name.push_str(" as SQL");
-                }
+                let (sql, name) = script_in(file, server.as_deref(), arguments)?;
                 match print {
                     true => Stdout::default().write_all(sql.as_bytes())?,
                     false => statements.extend(Statement::split(&sql, Some(&name))),
                 }
             }
         }
+        Some(Command::Serve(serve)) => {
+            for file in &serve.files {
+                let (sql, name) = script_in(file, None, arguments)?;
+                // A script that is also run in batch is served for what it declares.
+                statements.extend(
+                    Statement::split(&sql, Some(&name)).into_iter().filter(|statement| !statement.is_run()),
+                );
+            }
+        }
         None if arguments.sql.is_empty() => statements = Statement::read(Path::new("-"))?,
         _ => {}
     }
     Ok(statements)
+}
+
+/// Its SQL, and its name for messages.
+fn script_in(file: &Path, server: Option<&str>, arguments: &Arguments) -> Result<(String, String), Error> {
+    let (text, name) = Statement::read_text(file)?;
+    Ok(match contract::is_contract(file) {
+        true => (contract::to_sql(&text, file, server, &arguments.variables)?, name + " as SQL"),
+        false => (text, name),
+    })
 }
 
 pub async fn run(
@@ -59,7 +73,7 @@ pub async fn run(
     let before = script::run(engine, statements, printer, own_file).await?;
     let status = match &arguments.command {
         _ if before.is_stopped => before.status,
-        None | Some(Command::Run { .. }) => before.status,
+        None | Some(Command::Run { .. } | Command::Serve(_)) => before.status,
         Some(Command::Compare(tables)) => compare::run(engine, tables, printer, path).await?,
         Some(Command::Monitor(monitor)) => run_sql(&monitor.sql(), file(&monitor.path)?).await?,
         Some(Command::Profile { table, approximate }) => {

@@ -24,7 +24,7 @@ pub fn report(error: &Error) {
 }
 
 /// There is nowhere to complain to if standard error is closed.
-fn say(line: &str) {
+pub fn say(line: &str) {
     let _ = writeln!(std::io::stderr(), "{line}");
 }
 
@@ -102,7 +102,7 @@ impl Console {
     }
 }
 
-async fn interruption() {
+pub async fn interruption() {
     #[cfg(unix)]
     if let Ok(mut terminate) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate()) {
         return tokio::select! {

@@ -12,11 +12,12 @@ mod script;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use assay::report::Alert;
+use assay::report::{Alert, printable};
 use assay::{Engine, Error, Options, STACK_BYTES, Status};
 use clap::Parser;
 
-use arguments::Arguments;
+use crate::serve;
+use arguments::{Arguments, Command};
 use console::Console;
 use printer::Printer;
 
@@ -73,9 +74,22 @@ fn run(arguments: Arguments) -> Result<u8, Error> {
                     (outcome, sent) => sent.and(outcome),
                 }
             };
-            runtime
-                .block_on(console.until_interrupted(work))
-                .map_or(Ok(INTERRUPTED), |status| status.map(Status::exit_code))
+            match (runtime.block_on(console.until_interrupted(work)), &arguments.command) {
+                (Some(Ok(Status::Pass | Status::Warn | Status::Fail)), Some(Command::Serve(given))) => {
+                    let settings = serve::Settings {
+                        listen: &given.listen,
+                        token: std::env::var("ASSAY_TOKEN")
+                            .ok()
+                            .map(|token| token.trim().to_owned())
+                            .filter(|token| !token.is_empty()),
+                        targets: [given.accepted.as_deref(), given.rejected.as_deref()],
+                        webhook,
+                        log: |line| console::say(&printable(line)),
+                    };
+                    runtime.block_on(serve::run(&engine, settings, console::interruption())).map(|()| 0)
+                }
+                (status, _) => status.map_or(Ok(INTERRUPTED), |status| status.map(Status::exit_code)),
+            }
         }
     };
     runtime.block_on(engine.wind_down());

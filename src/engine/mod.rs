@@ -2,6 +2,7 @@
 
 mod attached;
 mod bind;
+mod checker;
 mod commands;
 mod declared;
 mod monitors;
@@ -30,6 +31,7 @@ use datafusion::prelude::SessionContext;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 pub(crate) use bind::{RECORD_DESCRIPTOR, TABLE_FUNCTIONS};
+pub use checker::{Checker, Encoding, Outlet, Verdict};
 pub use options::Options;
 pub use output::{Output, Rows};
 pub use script::{Script, Step};

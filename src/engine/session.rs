@@ -20,6 +20,7 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use crate::compare::Compare;
 use crate::drift::Drift;
 use crate::live::{Pushed, push_aggregates};
+use crate::matching::Match;
 use crate::plans::{Held, planner_of};
 use crate::profile::Profile;
 use crate::rules::{Lookup, Measure, push_measurements};
@@ -72,6 +73,7 @@ impl QueryPlanner for Planner {
             planner_of::<Lookup>(),
             planner_of::<Compare>(),
             planner_of::<Drift>(),
+            planner_of::<Match>(),
             planner_of::<Pushed>(),
             planner_of::<Held>(),
         ];

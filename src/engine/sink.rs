@@ -38,6 +38,11 @@ pub(super) fn identity_of_path(path: &str) -> String {
 }
 
 impl Sink {
+    /// To append to a folder that is known to be fit.
+    pub fn of_folder(folder: Location) -> Self {
+        Self { kind: Kind::Folder(folder, Vec::new()), existing: Existing::Append }
+    }
+
     /// The same text for the same place, or for one inside a folder, text that begins alike.
     pub fn identity(&self) -> String {
         match &self.kind {
@@ -222,6 +227,9 @@ fn inspect(path: String, partition_by: Vec<Ident>, existing: Existing) -> Result
         return match location {
             _ if existing == Existing::Append && format == FileFormat::Json => {
                 plan_err!("a JSON array cannot be appended to; write .jsonl")
+            }
+            _ if existing == Existing::Append && format == FileFormat::Arrow => {
+                plan_err!("an Arrow stream cannot be appended to; write .parquet")
             }
             Location::Cloud(_) if existing == Existing::Append => {
                 plan_err!("an object cannot be appended to; write a folder, which ends with /")

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt64Array};
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt64Array};
 use arrow::buffer::{BooleanBuffer, Buffer};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -46,6 +46,7 @@ struct Stretch {
 enum Source {
     /// Each with its length.
     Kept(Vec<(Block, usize)>),
+    Given(RecordBatch),
     /// A partition of a scan of files, which fails if one of them has changed.
     Scanned(Arc<dyn ExecutionPlan>, usize),
 }
@@ -57,6 +58,17 @@ impl Held {
         Self::of(schema, sizes.into_iter().enumerate().map(source))
     }
 
+    pub fn of_batch(batch: RecordBatch) -> Result<Self> {
+        let schema = Arc::new(DFSchema::try_from(batch.schema())?);
+        Ok(Self::of(&schema, [(batch.num_rows(), Source::Given(batch))].into_iter()))
+    }
+
+    /// Whether this is the operator that gives held rows, with all their columns.
+    pub fn is_read_by(plan: &Arc<dyn ExecutionPlan>) -> bool {
+        plan.downcast_ref::<StreamingTableExec>()
+            .is_some_and(|exec| exec.projection().is_none() && exec.limit().is_none())
+    }
+
     pub async fn new(
         schema: &DFSchemaRef,
         rows: &Arc<dyn ExecutionPlan>,
@@ -65,15 +77,7 @@ impl Held {
     ) -> Result<Self> {
         let workspace = Workspace::new(memory_limit.min(MEMORY_BYTES));
         let keep = |(workspace, kept): &mut (Arc<Workspace>, Vec<_>), batch: RecordBatch| {
-            // A view's buffers may have far more than its own text.
-            let compact = |column: &ArrayRef| {
-                column.as_string_view_opt().map_or(Arc::clone(column), |texts| Arc::new(texts.gc()))
-            };
-            let batch = batch_of(
-                batch.schema_ref(),
-                batch.columns().iter().map(compact).collect(),
-                batch.num_rows(),
-            )?;
+            let batch = super::compact(&batch)?;
             let mut writer = StreamWriter::try_new(
                 Vec::with_capacity(batch.get_array_memory_size().min(4 << 20)),
                 batch.schema_ref(),
@@ -199,10 +203,11 @@ impl PartitionStream for Replay {
             Source::Scanned(scan, partition) => {
                 futures::stream::iter([scan.execute(*partition, context)]).try_flatten().boxed()
             }
+            Source::Given(batch) => futures::stream::iter([Ok(batch.clone())]).boxed(),
             Source::Kept(_) => {
                 futures::stream::iter((0..).map_while(move |batch| match &stretches[at].source {
                     Source::Kept(blocks) => blocks.get(batch).map(decode),
-                    Source::Scanned(..) => None,
+                    _ => None,
                 }))
                 .boxed()
             }

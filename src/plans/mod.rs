@@ -6,7 +6,7 @@ mod node;
 use std::future::Future;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{Result, exec_datafusion_err};
@@ -110,6 +110,14 @@ pub fn batch_of(
 ) -> Result<RecordBatch> {
     let options = arrow::array::RecordBatchOptions::new().with_row_count(Some(rows));
     Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?)
+}
+
+/// A view's buffers may have far more than its own text, and IPC would write it all.
+pub fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
+    let compact = |column: &ArrayRef| {
+        column.as_string_view_opt().map_or(Arc::clone(column), |texts| Arc::new(texts.gc()))
+    };
+    batch_of(batch.schema_ref(), batch.columns().iter().map(compact).collect(), batch.num_rows())
 }
 
 /// Runs a stream in a task of its own, which stays up to about `bytes` ahead of the reader.

@@ -25,6 +25,7 @@ pub struct Alert {
     url: Url,
     lines: Vec<String>,
     count: u64,
+    subjects: String,
 }
 
 impl Alert {
@@ -33,7 +34,7 @@ impl Alert {
         let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url =
             url.ok_or_else(|| Error::new("the webhook must be a URL that begins with https:// or http://"))?;
-        Ok(Self { url, lines: Vec::new(), count: 0 })
+        Ok(Self { url, lines: Vec::new(), count: 0, subjects: String::new() })
     }
 
     /// Adds the rows of a `RUN` that are `fail` or `error`, but for a monitor's past.
@@ -44,8 +45,15 @@ impl Alert {
         {
             let [status, suite, dataset, message] = ["status", "suite_name", "dataset", "message"]
                 .map(|column| row.text(column).unwrap_or_default());
-            self.add_line(&format!("{status}: {suite}.{} on {dataset}: {message}", label(row, &versions)));
+            let subject = format!("{status}: {suite}.{} on {dataset}", label(row, &versions));
+            self.add_line(&format!("{subject}: {message}"));
+            self.subjects.extend([&subject, row.text("group_key").unwrap_or_default()]);
         }
+    }
+
+    /// The same for alerts on the same checks and versions, whatever their figures.
+    pub fn subjects(&self) -> String {
+        self.subjects.clone()
     }
 
     /// Adds a failure of any other kind.

@@ -32,21 +32,25 @@ pub struct Document {
 impl Document {
     /// `None` unless the path ends with `.html`, or with `.xml` for JUnit.
     pub fn for_path(path: &Path, title: &str) -> Option<Self> {
-        let is_page = match path.extension()?.to_string_lossy().to_lowercase().as_str() {
-            "html" | "htm" => true,
-            "xml" => false,
-            _ => return None,
-        };
+        match path.extension()?.to_string_lossy().to_lowercase().as_str() {
+            "html" | "htm" => Some(Self::page(title)),
+            "xml" => Some(Self { is_page: false, ..Self::page(title) }),
+            _ => None,
+        }
+    }
+
+    /// A page with no rows yet.
+    pub fn page(title: &str) -> Self {
         let examples = Examples::new(MOST_EXAMPLES);
-        Some(Self {
-            is_page,
+        Self {
+            is_page: true,
             title: title.into(),
             batches: Vec::new(),
             rows: 0,
             examples,
             charts: Vec::new(),
             error: None,
-        })
+        }
     }
 
     /// Whether it is a JUnit report, and not a page.

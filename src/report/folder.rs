@@ -89,7 +89,9 @@ impl FolderWriter {
     }
 
     pub fn finish(self, existing: Existing) -> Result<()> {
-        let (draft, old) = (self.draft.path(), self.target.files()?);
+        // A folder that is added to again and again may have very many files.
+        let only_adds = existing == Existing::Append && self.current.is_some();
+        let (draft, old) = (self.draft.path(), if only_adds { Vec::new() } else { self.target.files()? });
         match self.current {
             Some((_, file)) => file.finish()?,
             None if existing == Existing::Append && !old.is_empty() => return Ok(()),

@@ -8,7 +8,7 @@ mod document;
 mod file;
 mod folder;
 mod grid;
-mod json;
+pub(crate) mod json;
 mod junit;
 mod monitors;
 mod page;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
+use arrow::ipc::writer::StreamWriter;
 use datafusion::common::Result;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowWriter, add_encoded_arrow_schema_to_metadata};
@@ -32,6 +33,8 @@ pub enum FileFormat {
     Json,
     /// One object a line.
     JsonLines,
+    /// An IPC stream.
+    Arrow,
 }
 
 impl FileFormat {
@@ -43,9 +46,10 @@ impl FileFormat {
             "tsv" => Self::Tsv,
             "json" => Self::Json,
             "jsonl" | "ndjson" => Self::JsonLines,
+            "arrows" => Self::Arrow,
             _ => {
                 return Err(Error::new(format!(
-                    "`{name}` is not a format to write; they are parquet, csv, tsv, json and jsonl"
+                    "`{name}` is not a format to write; they are parquet, csv, tsv, json, jsonl and arrows"
                 )));
             }
         })
@@ -55,7 +59,7 @@ impl FileFormat {
     pub fn of_path(path: &Path) -> Result<Self, Error> {
         Self::named(&path.extension().unwrap_or_default().to_string_lossy()).map_err(|_| {
             Error::new(format!(
-                "cannot tell the format of '{}'; end it with .parquet, .csv, .tsv, .json or .jsonl",
+                "cannot tell the format of '{}'; end it with .parquet, .csv, .tsv, .json, .jsonl or .arrows",
                 path.display()
             ))
         })
@@ -69,6 +73,7 @@ pub struct Writer<W: Write + Send> {
 
 enum State<W: Write + Send> {
     Parquet(Box<ArrowWriter<W>>),
+    Arrow(Box<StreamWriter<W>>),
     Csv(W, csv::Style),
     Json { out: W, is_array: bool, has_rows: bool },
 }
@@ -83,6 +88,9 @@ impl<W: Write + Send> Writer<W> {
     ) -> Result<Self, Error> {
         let state = match format {
             FileFormat::Parquet => State::Parquet(Box::new(parquet_writer(out, schema)?)),
+            FileFormat::Arrow => {
+                State::Arrow(Box::new(StreamWriter::try_new(out, schema).map_err(std::io::Error::other)?))
+            }
             FileFormat::Csv | FileFormat::Tsv => {
                 let style = csv::Style {
                     delimiter: if format == FileFormat::Tsv { '\t' } else { ',' },
@@ -103,6 +111,9 @@ impl<W: Write + Send> Writer<W> {
         match &mut self.state {
             State::Parquet(writer) => {
                 writer.write(batch).map_err(datafusion::error::DataFusionError::from)?
+            }
+            State::Arrow(writer) => {
+                writer.write(&crate::plans::compact(batch)?).map_err(std::io::Error::other)?
             }
             State::Csv(out, style) => out.write_all(style.rows(batch)?.as_bytes())?,
             State::Json { out, is_array, has_rows } => {
@@ -133,6 +144,7 @@ impl<W: Write + Send> Writer<W> {
     pub fn get_ref(&self) -> &W {
         match &self.state {
             State::Parquet(writer) => writer.inner(),
+            State::Arrow(writer) => writer.get_ref(),
             State::Csv(out, _) | State::Json { out, .. } => out,
         }
     }
@@ -143,6 +155,7 @@ impl<W: Write + Send> Writer<W> {
             State::Parquet(writer) => {
                 writer.into_inner().map_err(datafusion::error::DataFusionError::from)?
             }
+            State::Arrow(writer) => writer.into_inner().map_err(std::io::Error::other)?,
             State::Csv(out, _) | State::Json { out, is_array: false, .. } => out,
             State::Json { mut out, has_rows, .. } => {
                 out.write_all(if has_rows { b"\n]\n" } else { b"[]\n" }).map(|()| out)?

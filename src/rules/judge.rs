@@ -33,7 +33,12 @@ pub fn judge(
     if readings.is_empty() {
         readings.push(Reading::default());
     }
-    let judge = Judge { check: &check.declared, allow_empty: suite.allow_empty, table_rows };
+    let judge = Judge {
+        check: &check.declared,
+        allow_empty: suite.allow_empty,
+        is_on_collection: suite.is_on_collection,
+        table_rows,
+    };
     let outcome = |reading: Reading| {
         let mut outcome = Outcome {
             group_key: reading.group_key.clone(),
@@ -65,6 +70,7 @@ type Verdict = (Status, Option<String>);
 struct Judge<'a> {
     check: &'a Check,
     allow_empty: bool,
+    is_on_collection: bool,
     table_rows: u64,
 }
 
@@ -127,6 +133,7 @@ impl Judge<'_> {
             }
             _ if reading.rows == 0 => self.nothing_to_judge(0),
             Some(_) => (Status::Pass, reading.metric.is_none().then(|| detail.into())),
+            None if self.is_on_collection => (Status::Pass, Some(format!("nothing to judge: {detail}"))),
             None => (Status::Fail, Some(format!("{detail}, so {condition} is unknown"))),
         }
     }

@@ -65,7 +65,7 @@ impl Plannable for Lookup {
 }
 
 #[derive(Debug, Clone)]
-struct LookupExec {
+pub(super) struct LookupExec {
     rows: Arc<dyn ExecutionPlan>,
     keys: Arc<dyn ExecutionPlan>,
     key: Vec<Arc<dyn PhysicalExpr>>,
@@ -90,7 +90,7 @@ impl LookupExec {
         Self { rows, keys, key, node, job: Arc::clone(job), set: Arc::default(), properties }
     }
 
-    async fn build_set(&self, context: &Arc<TaskContext>) -> Result<Arc<KeySet>> {
+    pub async fn build_set(&self, context: &Arc<TaskContext>) -> Result<Arc<KeySet>> {
         let (workspace, least_count) = (&self.job.workspace, self.node.least_count);
         let layout = KeyLayout::new(self.keys.schema().fields().iter().map(|field| field.data_type()));
         let buffer_bytes = workspace.buffer_bytes(self.keys.output_partitioning().partition_count());
@@ -107,7 +107,15 @@ impl LookupExec {
         self.job.compute(build).await
     }
 
-    fn mark(&self, batch: &RecordBatch, set: &KeySet) -> Result<RecordBatch> {
+    /// Of keys that are at hand.
+    pub fn set_of(&self, keys: &RecordBatch) -> Result<KeySet> {
+        let layout = KeyLayout::new(keys.columns().iter().map(|column| column.data_type()));
+        let mut tally = KeyTally::new(&layout, &self.job.workspace, self.job.workspace.buffer_bytes(1));
+        tally.add(keys.columns())?;
+        KeySet::new(tally, self.node.least_count)
+    }
+
+    pub fn mark(&self, batch: &RecordBatch, set: &KeySet) -> Result<RecordBatch> {
         let found = set.contains(&evaluate_expressions_to_arrays(&self.key, batch)?)?;
         Ok(RecordBatch::try_new(
             self.schema(),

@@ -6,6 +6,7 @@
 //! `judge` turns what was measured into a status. `rows` plans `failed_rows` from the same checks.
 
 mod check;
+mod inline;
 mod judge;
 mod lookup;
 mod measure;
@@ -21,12 +22,13 @@ use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast;
 
+pub use inline::Inline;
 pub use judge::judge;
 pub use lookup::Lookup;
 pub use measure::{Measure, Reading, push_measurements};
 pub use plan::SuitePlan;
 pub use results::{Outcome, Status, results_batch, results_schema};
-pub use rows::{Wanted, rows_plan};
+pub use rows::{FAILED_CHECKS, Wanted, rows_plan};
 
 use crate::syntax::Table;
 

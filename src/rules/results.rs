@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray,
 use arrow::datatypes::SchemaRef;
 use assay_udfs::series::Pattern;
 use datafusion::common::Result;
+use serde::{Serialize, Serializer};
 
 use crate::secrets::redacted;
 use crate::semantics::UTC;
@@ -48,11 +49,19 @@ impl Status {
     }
 }
 
-/// One row of the results.
-#[derive(Debug, Clone, Default)]
+impl Serialize for Status {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_str(self.name())
+    }
+}
+
+/// One row of the results. As JSON, it has the columns that tell anything of a collection.
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Outcome {
+    #[serde(skip)]
     pub suite_name: String,
     pub check_name: String,
+    #[serde(skip)]
     pub dataset: String,
     pub column_name: Option<String>,
     pub group_key: Option<String>,
@@ -63,8 +72,11 @@ pub struct Outcome {
     pub score: Option<f64>,
     pub min_allowed: Option<f64>,
     pub max_allowed: Option<f64>,
+    #[serde(skip)]
     pub drift: Option<f64>,
+    #[serde(skip)]
     pub drift_allowed: Option<f64>,
+    #[serde(skip)]
     pub pattern: Option<Pattern>,
     pub message: Option<String>,
 }

@@ -17,7 +17,7 @@ use super::measure::Gauge;
 use super::plan::{Input, Prepared, SuitePlan};
 use crate::syntax::Rule;
 
-const FAILED_CHECKS: &str = "failed_checks";
+pub const FAILED_CHECKS: &str = "failed_checks";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Wanted {

@@ -40,10 +40,9 @@ pub fn problems(
             problems.push(format!("{} is {}, not {stated}", name.value, sql_name(found)));
         }
     }
-    let others = fields
-        .iter()
-        .zip(is_wanted)
-        .filter(|(field, is_wanted)| only && !is_wanted && !is_error_column(field));
+    let others = fields.iter().zip(is_wanted).filter(|(field, is_wanted)| {
+        only && !is_wanted && !is_error_column(field) && field.name() != crate::plans::ROW_NUMBER
+    });
     problems.extend(others.map(|(field, _)| format!("{} is not among the columns", field.name())));
     Ok(problems)
 }

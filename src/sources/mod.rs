@@ -57,6 +57,11 @@ pub fn open_parquet(name: &str, contents: Vec<Content>, job: &Job) -> Result<Fil
     open_listed(name.into(), listed.collect(), &ReadOptions::default(), job)
 }
 
+/// The same, for bytes that are at hand.
+pub fn open_content(content: Content, options: &ReadOptions, job: &Job) -> Result<FileTable> {
+    open_listed(content.name().into(), vec![Listed::new(content, options.format, "".as_ref())], options, job)
+}
+
 pub fn open_listed(
     name: String,
     mut listed: Vec<Listed>,
@@ -106,6 +111,11 @@ trait DataFile: Debug + Send + Sync {
 
     /// `columns` are places in [`DataFile::fields`], in rising order.
     fn read(self: Arc<Self>, piece: usize, columns: &[usize]) -> Result<Batches>;
+
+    /// Whether its records are not objects, and so were put in a column of their own.
+    fn has_bare_values(&self) -> bool {
+        false
+    }
 
     /// For each piece, bounds on a column's values that are safe to skip pieces by.
     fn bounds(&self, _column: usize) -> Option<Bounds> {

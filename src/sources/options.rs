@@ -44,18 +44,21 @@ impl ReadOptions {
         Self { origin, ..Self::default() }
     }
 
+    /// For records that a program has sent. `text` are the columns that get no type.
+    pub fn of_collection(format: Format, text: Vec<String>) -> Self {
+        Self { format: Some(format), text, header: Some(true), skip: Some(0), ..Self::default() }
+    }
+
     pub fn new(format: Format, mut given: Arguments) -> Result<Self> {
         let mut options =
             Self { format: Some(format), ..Self::with_origin(given.flag("origin")?.unwrap_or(false)) };
         if matches!(format, Format::Csv | Format::Json | Format::Xlsx) {
             options.all_text = given.flag("all_text")?.unwrap_or(false);
+            options.text = given.texts("text")?.unwrap_or_default();
             options.nulls = given.texts("nulls")?.unwrap_or_default();
             options.day_order = given
                 .flag("day_first")?
                 .map(|day_first| if day_first { DayOrder::DayFirst } else { DayOrder::MonthFirst });
-        }
-        if matches!(format, Format::Csv | Format::Xlsx) {
-            options.text = given.texts("text")?.unwrap_or_default();
         }
         if matches!(format, Format::Csv | Format::Json) {
             let wanted = "the name of an encoding, such as 'windows-1252'";

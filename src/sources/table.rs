@@ -117,6 +117,10 @@ impl FileTable {
         !matches!(self.format, Format::Parquet | Format::Arrow)
     }
 
+    pub fn has_bare_values(&self) -> bool {
+        self.parts.iter().any(|part| part.file.has_bare_values())
+    }
+
     pub fn pieces(&self) -> Vec<Piece> {
         self.parts
             .iter()

@@ -40,6 +40,10 @@ pub struct Statement {
 }
 
 impl Statement {
+    pub(crate) fn none() -> Self {
+        Self { source: Arc::new(Source { name: None, text: "".into() }), tokens: Ok(Vec::new()) }
+    }
+
     /// The statements of a script. `name` is what errors call it, such as its path.
     ///
     /// This cannot fail: a mistake is reported when the statement that has it runs.

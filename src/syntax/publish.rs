@@ -63,6 +63,15 @@ impl Publish {
 }
 
 impl Target {
+    pub fn of_text(text: &str) -> Result<Self, crate::Error> {
+        let parse = || {
+            let mut parser =
+                Parser::new(&datafusion::sql::sqlparser::dialect::GenericDialect).try_with_sql(text)?;
+            Self::parse(&mut parser).and_then(|target| parser.expect_token(&Token::EOF).map(|_| target))
+        };
+        parse().map_err(|error| crate::Error::new(format!("{text} is not a place to write to: {error}")))
+    }
+
     pub(super) fn parse(parser: &mut Parser) -> Result<Self, ParserError> {
         let first = parser.peek_token();
         let mut place = match (&first.token, &parser.peek_nth_token_ref(1).token) {

@@ -18,6 +18,8 @@ pub struct Suite {
     pub table: Option<Table>,
     pub filter: Option<Expr>,
     pub allow_empty: bool,
+    /// Whether its rows are a few that were sent in, which may all lack a value. It has no syntax.
+    pub is_on_collection: bool,
     pub checks: Vec<Check>,
     /// The suites whose checks it has too.
     pub likes: Vec<Ident>,
@@ -77,6 +79,7 @@ impl Suite {
             table,
             filter: None,
             allow_empty: false,
+            is_on_collection: false,
             checks: Vec::new(),
             likes: Vec::new(),
             source: Arc::clone(source),

@@ -5,6 +5,7 @@
 //! values and counts into figures, and `aggregate` and [`profile`] put the metrics to work.
 
 mod aggregate;
+pub mod cleansing;
 pub mod counting;
 mod docs;
 pub mod formats;
@@ -35,7 +36,7 @@ pub fn register_all(registry: &mut dyn FunctionRegistry) -> Result<()> {
 
 /// Like [`register_all`], with other words for a missing value.
 pub fn register_with(registry: &mut dyn FunctionRegistry, placeholders: &Placeholders) -> Result<()> {
-    for function in scalar::functions(placeholders) {
+    for function in scalar::functions(placeholders).chain(cleansing::functions()) {
         registry.register_udf(Arc::new(function))?;
     }
     for function in aggregate::functions(placeholders) {
@@ -49,16 +50,17 @@ pub fn aggregate_docs() -> impl Iterator<Item = &'static FunctionDoc> {
 }
 
 pub fn scalar_docs() -> impl Iterator<Item = &'static FunctionDoc> {
-    scalar::docs()
+    scalar::docs().chain(cleansing::docs())
 }
 
 /// Implements `Eq` and `Hash`, which DataFusion wants of a function, by what identifies it.
 macro_rules! same_if_same {
     ($type:ty, |$item:ident| $identity:expr) => {
         impl $type {
-            fn identity(&self) -> (&str, &$crate::Placeholders) {
+            fn identity(&self) -> (&str, Option<&$crate::Placeholders>) {
                 let $item = self;
-                $identity
+                let (name, placeholders) = $identity;
+                (name, placeholders.into())
             }
         }
         impl PartialEq for $type {

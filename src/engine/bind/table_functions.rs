@@ -16,16 +16,18 @@ use crate::arguments::{self, Argument, Arguments};
 use crate::compare::CompareOptions;
 use crate::drift::Drift;
 use crate::error::{Error, Explained, did_you_mean};
+use crate::matching::MatchOptions;
 use crate::plans::Plannable;
 use crate::profile::Profile;
 use crate::rules::{Bind, SuitePlan, Wanted, rows_plan};
 use crate::sources::{Format, ReadOptions};
 use crate::syntax::{Table, select_all};
 
-pub const TABLE_FUNCTIONS: [&str; 12] = [
+pub const TABLE_FUNCTIONS: [&str; 13] = [
     "profile",
     "compare",
     "drift",
+    "match_records",
     "failed_rows",
     "passed_rows",
     "query",
@@ -99,6 +101,16 @@ impl Binder<'_> {
                 let tables: [_; 2] = call.positional("before, after")?;
                 call.options.finish()?;
                 self.defer(factor, &function, &tables, Box::new(|tables| Drift.over(tables)))
+            }
+            "match_records" => {
+                let [table] = call.positional("table")?;
+                let options = MatchOptions::new(call.options, &self.task.engine.declared().placeholders)?;
+                self.defer(
+                    factor,
+                    &function,
+                    &[table],
+                    Box::new(move |mut tables| options.plan(tables.remove(0))),
+                )
             }
             "query" | "pipeline" => self.open_native(factor, call),
             "failed_rows" => self.suite_rows(factor, call, Wanted::Failed),

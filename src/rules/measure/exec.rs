@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
 use datafusion::common::{Result, internal_datafusion_err};
@@ -16,7 +16,7 @@ use indexmap::IndexMap;
 use super::slice::{Groups, Rows, Slice};
 use super::{Gauge, Measurement, Reading, aggregates, remote, repeats, row_counts};
 use crate::error::Error;
-use crate::job::{Job, without_panic};
+use crate::job::{Job, lock, without_panic};
 use crate::plans::{self, Compiler};
 
 /// Makes a new [`Meter`] for each partition, given the bytes that it may buffer.
@@ -43,6 +43,8 @@ pub fn same_kind<M: Meter>(meter: Box<dyn Meter>) -> Result<Box<M>> {
 struct Section {
     slice: Result<Slice, Error>,
     meters: Vec<(usize, Result<NewMeter, Error>)>,
+    /// A slice numbers the groups of one run at a time.
+    turn: Mutex<()>,
 }
 
 #[derive(Clone)]
@@ -78,6 +80,17 @@ impl MeasureExec {
             job: Arc::clone(&compiler.job),
             properties: plans::properties(Reading::batch(&[])?.schema(), 1),
         })
+    }
+
+    /// Of one batch, on this thread. It may be called again and again.
+    pub fn measure_one(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let of_section = |section: &Section| {
+            let _turn = section.slice.as_ref().is_ok_and(Slice::is_grouped).then(|| lock(&section.turn));
+            let mut state = section.start(self.job.workspace.buffer_bytes(self.tallies));
+            state.add(section, batch);
+            state.finish(section)
+        };
+        Reading::batch(&self.sections.iter().flat_map(of_section).collect::<Vec<_>>())
     }
 
     async fn measure(self, context: Arc<TaskContext>) -> Result<RecordBatch> {
@@ -138,6 +151,7 @@ impl Section {
         Self {
             meters: measurements.iter().map(|measurement| (measurement.place, meter(measurement))).collect(),
             slice,
+            turn: Mutex::default(),
         }
     }
 

@@ -21,6 +21,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, expr_vec_fmt, lit};
 use datafusion::physical_plan::ExecutionPlan;
 
 use crate::plans::{Compiler, Plannable};
+pub(super) use exec::MeasureExec;
 pub use reading::Reading;
 pub use remote::push_measurements;
 pub use row_counts::SAMPLED_ROWS;
@@ -119,6 +120,6 @@ impl Plannable for Measure {
     }
 
     fn plan(&self, inputs: &[Arc<dyn ExecutionPlan>], compiler: &Compiler) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(exec::MeasureExec::new(&inputs[0], &self.measurements, compiler)?))
+        Ok(Arc::new(MeasureExec::new(&inputs[0], &self.measurements, compiler)?))
     }
 }

@@ -112,6 +112,7 @@ impl Slice {
             return Ok(Groups { count, values: Vec::new(), in_order: Vec::new() });
         }
         let values = known.emit(datafusion::logical_expr::EmitTo::All)?;
+        known.clear_shrink(0);
         let spelt: Vec<_> = values.iter().map(spellings).collect::<Result<_>>()?;
         let key = |group: usize| {
             spelt.iter().map(|part| part[group].as_deref().unwrap_or("NULL")).collect::<Vec<_>>().join(", ")

@@ -127,7 +127,7 @@ impl<'a> Baseline<'a> {
     pub fn next_of_young_pile(&self, now: Option<f64>) -> Option<f64> {
         let counts: Vec<f64> = self.points.iter().filter_map(|point| point.value).collect();
         match counts[..] {
-            [only] => (now? > only).then_some(1.5 * only),
+            [only] => (now? > 1.5 * only).then_some(1.5 * only),
             [first, .., last] if counts.len() < STEADY && counts.is_sorted() => {
                 Some(last + (last - first) / (counts.len() - 1) as f64)
             }

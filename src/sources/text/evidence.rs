@@ -22,6 +22,7 @@ const DECIMAL_DIGITS: usize = 38;
 #[derive(Debug)]
 pub struct Rules {
     pub all_text: bool,
+    text: Vec<String>,
     nulls: Vec<String>,
     markers: Placeholders,
     day_order: Option<DayOrder>,
@@ -36,6 +37,7 @@ impl Rules {
     pub fn new(options: &ReadOptions) -> Self {
         Self {
             all_text: options.all_text,
+            text: options.text.iter().map(|name| name.to_lowercase()).collect(),
             nulls: options.nulls.clone(),
             markers: Placeholders::default(),
             day_order: options.day_order,
@@ -297,6 +299,9 @@ impl Evidence {
 
     /// How to read the column `name`. The user is told if it stays text for a reason.
     pub fn settle(&self, name: &str, rules: &Rules, common_point: Option<u8>, job: &Job) -> Reading {
+        if rules.text.contains(&name.to_lowercase()) {
+            return Reading::Text;
+        }
         let (reading, why) = self.reading(rules, common_point);
         why.into_iter().for_each(|why| job.notice(format!("`{name}` is read as text: {why}")));
         reading

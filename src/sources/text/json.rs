@@ -209,4 +209,8 @@ impl JsonFile {
 
 impl DataFile for JsonFile {
     super::pieces_of_text!();
+
+    fn has_bare_values(&self) -> bool {
+        !matches!(*self.plan, Plan::Object(_))
+    }
 }

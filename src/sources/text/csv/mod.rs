@@ -59,10 +59,7 @@ pub fn open(
         }
     }
     let common_point = Evidence::common_point(table.iter().map(|(_, evidence)| evidence), &rules);
-    let reading = |(name, evidence): &(&String, Evidence)| {
-        let is_text = options.text.iter().any(|text| text.to_lowercase() == name.to_lowercase());
-        if is_text { Reading::Text } else { evidence.settle(name, &rules, common_point, job) }
-    };
+    let reading = |(name, evidence): &(&String, Evidence)| evidence.settle(name, &rules, common_point, job);
     let readings: Vec<Reading> = table.iter().map(reading).collect();
 
     let rules = Arc::new(rules);
