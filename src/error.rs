@@ -179,7 +179,12 @@ pub(crate) fn did_you_mean(typed: &str, names: impl IntoIterator<Item = impl AsR
 pub(crate) fn suggest(typed: &str, what: &str, names: &[impl AsRef<str>]) -> Option<String> {
     const SHOWN: usize = 12;
     did_you_mean(typed, names).or_else(|| {
-        let shown: Vec<&str> = names.iter().take(SHOWN).map(AsRef::as_ref).collect();
+        let shown: Vec<&str> = names
+            .iter()
+            .take(SHOWN)
+            .map(AsRef::as_ref)
+            .filter(|name| *name != crate::plans::ROW_NUMBER)
+            .collect();
         let more =
             if names.len() > SHOWN { format!(" and {} more", names.len() - SHOWN) } else { String::new() };
         (!names.is_empty()).then(|| format!("the {what} are {}{more}", shown.join(", ")))

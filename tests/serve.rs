@@ -155,12 +155,16 @@ fn a_collection_stands_alone_and_may_lack_fields() {
     (0..2).for_each(|_| assert_eq!(verdict(json!({"id": 1})), "pass [[]]"));
     assert_eq!(verdict(json!([])), "pass []");
     assert_eq!(
-        verdict(json!([{"id": 1}, {"id": 1}, {"ID": 2, "status": "lost"}])),
+        verdict(json!([{"id": 1}, {"id": 1}, {"status": "lost"}])),
         "fail [[id_key],[id_key],[id_key,status]]"
     );
     assert_eq!(
         verdict(json!([{"id": 1, "amount": "free"}, {"id": 2, "amount": 3}])),
-        "error [[positive],[]]"
+        "fail [[readable_rows],[]]"
+    );
+    assert_eq!(
+        verdict(json!([{"id": 1, "amount": ""}, {"id": "1"}, {"id": "x"}])),
+        "fail [[id_key],[id_key],[id_key,readable_rows]]"
     );
     assert_eq!(verdict(json!({"id": 1, "amount": 5000, "customer_id": 99})), "fail [[customer]]");
     assert_eq!(verdict(json!({"amount": 5})), "fail [[id_key]]");
@@ -171,6 +175,37 @@ fn a_collection_stands_alone_and_may_lack_fields() {
     }
     assert_eq!(service.verdict("bare", JSON, r#"{"m": 1}"#), "error [[]]");
     assert_eq!(service.verdict("bare", JSON, r#"{"n": -1, "m": "x"}"#), "error [[known]]");
+}
+
+#[test]
+fn values_are_judged_in_the_types_of_the_table() {
+    let shell = Shell::new();
+    shell.write("t.json", r#"{"lo": 1, "hi": 2, "on": "2020-01-01", "home": {"zip": "0150", "geo": {"lat": 1.5}}, "items": [{"n": 1}]}"#);
+    shell.write(
+        "s.sql",
+        "CREATE SUITE t ON 't.json' CHECKS (rising CHECK (lo <= hi), ratio CHECK (sum(lo) / sum(hi) < 5),
+           zip CHECK (length(home.zip) = 4), lat CHECK (home.geo.lat < 90), counted CHECK (items[1].n > 0));
+         CREATE SUITE shape CHECKS (shape COLUMNS (id WHOLE, x NUMBER, m MOMENT, l LIST, o OBJECT))",
+    );
+    let service = Service::start(&shell, &["s.sql"], "");
+    for (body, expected) in [
+        (
+            json!([{"lo": 10, "hi": 9}, {"lo": "9", "hi": "10"}, {"lo": "x", "hi": 1.5}]),
+            "fail [[rising],[],[readable_rows]]",
+        ),
+        (json!({"lo": 0, "hi": 0}), "fail [[]]"),
+        (json!({"on": "01/02/2025"}), "fail [[readable_rows]]"),
+        (json!({"home": {"more": 1, "geo": {"lat": 5}}, "items": []}), "pass [[]]"),
+        (json!({"home": {}, "other": [1]}), "pass [[]]"),
+        (
+            json!([{"items": [{"n": 1}, {"n": 2}]}, {"items": [{"n": "many"}]}, {"lo": [1]}]),
+            "fail [[],[readable_rows],[readable_rows]]",
+        ),
+    ] {
+        assert_eq!(service.verdict("t", JSON, body.to_string()), expected, "{body}");
+    }
+    assert_eq!(service.post("t", JSON, r#"[{"lo": 1}, {"LO": 2}]"#).0, 400);
+    assert_eq!(service.verdict("shape", JSON, r#"{"id": 1, "x": null}"#), "pass [[]]");
 }
 
 #[test]

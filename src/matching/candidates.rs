@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use super::model::{most_for_place, total};
 use super::records::{Cell, MISSING, Records};
+use super::role::Role;
 use super::similarity::{Style, overlap};
 
 const MOST_PASSES: usize = 28;
@@ -36,7 +37,7 @@ pub fn candidates(records: &Records, block: Option<usize>, weights: &[f32], need
     let fields: Vec<(f32, f32, bool)> = weights
         .iter()
         .zip(&records.fields)
-        .map(|(&weight, field)| (weight, field.near, field.is_place))
+        .map(|(&weight, field)| (weight, field.near, field.role == Role::Place))
         .collect();
     let most_for_place = most_for_place(records);
     let pass = |&(first, second): &(usize, usize)| {

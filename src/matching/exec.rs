@@ -78,7 +78,10 @@ impl MatchExec {
     /// A block with any part missing is missing.
     fn texts(&self, field: usize, batches: &[RecordBatch]) -> Result<Texts> {
         let mut texts = Texts::default();
-        texts.is_place = self.node.ways.get(field).is_some_and(|way| way.is_place);
+        let way = self.node.ways.get(field);
+        texts.role = way.map(|way| way.role).unwrap_or_default();
+        // In a block or a number, a sign matters.
+        let is_plain = way.is_none() || self.fields[field][0].data_type(&self.input.schema())?.is_numeric();
         for batch in batches {
             let spelt = |part: &Arc<dyn PhysicalExpr>| {
                 Ok(cast(
@@ -95,7 +98,11 @@ impl MatchExec {
                 texts.push(|out| {
                     for (at, part) in parts.iter().enumerate().filter(|_| is_whole) {
                         out.extend((at > 0).then_some('|'));
-                        normalize(part.value(row), out);
+                        if is_plain {
+                            out.push_str(&part.value(row).trim().to_lowercase())
+                        } else {
+                            normalize(part.value(row), out)
+                        }
                     }
                 });
             }

@@ -35,12 +35,7 @@ pub struct Membership {
 
 pub fn group(records: &Records, Settings { block, weights, threshold }: &Settings) -> Vec<Membership> {
     let least = (threshold / (1.0 - threshold)).log2().clamp(-60.0, 60.0) as f32;
-    let pairs = candidates(
-        records,
-        *block,
-        weights,
-        (records.len() as f32).log2() + least.min(0.0) - BENEFIT_OF_DOUBT,
-    );
+    let pairs = candidates(records, *block, weights, (records.len() as f32).log2() - BENEFIT_OF_DOUBT);
     let is_small = pairs.len() < FEW_PAIRS;
     let model = Model::learn(records, &pairs, weights);
     let odds = |a: u32, b: u32| model.odds(records.get(a), &levels(records, a, b).collect::<Vec<Level>>());

@@ -10,6 +10,7 @@ mod exec;
 mod groups;
 mod model;
 mod records;
+mod role;
 mod similarity;
 
 use std::fmt;
@@ -25,13 +26,9 @@ use datafusion::physical_plan::ExecutionPlan;
 use crate::arguments::Arguments;
 use crate::error::{Explained, suggest};
 use crate::plans::{Compiler, Plannable};
+use role::Role;
 
 const MOST_FIELDS: usize = 64;
-/// A column with one of these at the start of a word of its name is a part of an address.
-const PLACE_WORDS: [&str; 15] = [
-    "addr", "street", "road", "house", "city", "town", "suburb", "locality", "zip", "postcode", "postal",
-    "state", "province", "county", "country",
-];
 
 fn added_fields() -> [Field; 3] {
     [
@@ -107,27 +104,17 @@ impl MatchOptions {
                 self.weights.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)).map_or(1.0, |own| own.1);
             if let Some(field) = Some(column(name)?).filter(|field| !fields.contains(field)) {
                 fields.push(field);
-                ways.push(Way { weight: (weight as f32).to_bits(), is_place: is_place(name) });
+                ways.push(Way { weight: (weight as f32).to_bits(), role: Role::of(name) });
             }
         }
         // Then it is addresses that are being matched.
-        if ways.iter().all(|way| way.is_place) {
-            ways.iter_mut().for_each(|way| way.is_place = false);
+        if ways.iter().all(|way| way.role == Role::Place) {
+            ways.iter_mut().for_each(|way| way.role = Role::Other);
         }
         let block_by = self.block_by.iter().map(column).collect::<Result<_>>()?;
         let (threshold, placeholders) = (self.threshold.to_bits(), self.placeholders.clone());
         Match { fields, ways, block_by, threshold, placeholders }.over(vec![table])
     }
-}
-
-fn is_place(name: &str) -> bool {
-    let spaced =
-        name.chars().flat_map(|letter| letter.is_uppercase().then_some(' ').into_iter().chain([letter]));
-    let (whole, spaced) = (name.to_lowercase(), String::from_iter(spaced).to_lowercase());
-    let words =
-        || [&whole, &spaced].into_iter().flat_map(|name| name.split(|sign: char| !sign.is_alphabetic()));
-    let is_of_place = words().any(|word| PLACE_WORDS.iter().any(|place| word.starts_with(place)));
-    is_of_place && !words().any(|word| ["email", "mail", "ip", "web"].contains(&word))
 }
 
 /// Numbers are kept as their bits, since a node must be `Eq`.
@@ -144,7 +131,7 @@ pub struct Match {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 struct Way {
     weight: u32,
-    is_place: bool,
+    role: Role,
 }
 
 impl Plannable for Match {

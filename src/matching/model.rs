@@ -6,6 +6,7 @@
 use rayon::prelude::*;
 
 use super::records::{Cell, MISSING, Records};
+use super::role::Role;
 use super::similarity::{LEVELS, Level, overlap, scattered};
 
 /// How often each level occurs, between duplicates and between strangers, before any data is seen; and as how many pairs that counts.
@@ -110,7 +111,7 @@ impl Model {
         let each_stands_for = candidates.len() as f64 / training.len().max(1) as f64;
 
         let unbounded = vec![vec![[f32::INFINITY; LEVELS]; width]; width];
-        let is_place = records.fields.iter().map(|field| field.is_place).collect();
+        let is_place = records.fields.iter().map(|field| field.role == Role::Place).collect();
         let mut model = Self {
             bits: Vec::new(),
             given: unbounded,
@@ -175,8 +176,11 @@ impl Model {
                 let comes_first = |other: usize| {
                     level != Level::Equal || (cells[other].rarity, at) > (cells[at].rarity, other)
                 };
-                let known =
-                    (0..levels.len()).filter(|&other| levels[other] == Level::Equal && comes_first(other));
+                let is_echo = |other: usize| {
+                    level != Level::Equal && levels[other] < Level::Moved && self.given[other][at] == ECHO
+                };
+                let known = (0..levels.len())
+                    .filter(|&other| levels[other] == Level::Equal && comes_first(other) || is_echo(other));
                 known.map(|other| self.given[other][at][level as usize]).fold(cells[at].rarity, f32::min)
             };
             let bits = match level {
@@ -227,7 +231,7 @@ fn echoes(records: &Records, field: usize, source: usize) -> bool {
 /// From pairs that agree in one field, and that the rest show to be strangers.
 fn dependence(records: &Records) -> Vec<Vec<[f32; LEVELS]>> {
     const PAIRS: usize = 4000;
-    let (width, is_place) = (records.fields.len(), |at: usize| records.fields[at].is_place);
+    let (width, is_place) = (records.fields.len(), |at: usize| records.fields[at].role == Role::Place);
     // To differ in a field with few values, such as a category, makes no strangers.
     let telling = 0.75 * (records.len() as f32).log2();
     let of_field = |field: usize| {
@@ -252,7 +256,8 @@ fn dependence(records: &Records) -> Vec<Vec<[f32; LEVELS]>> {
                 };
                 let rest = || levels.iter().enumerate().filter(tells);
                 let differing = || rest().filter(|(_, level)| **level == Level::Different);
-                let is_telling = differing().map(|(at, _)| records.fields[at].bits).sum::<f32>() >= telling;
+                let is_telling = differing().map(|(at, _)| records.fields[at].bits).sum::<f32>() >= telling
+                    || differing().any(|(at, _)| records.fields[at].role == Role::Name);
                 levels[other] != Level::Missing && is_telling && 3 * differing().count() >= 2 * rest().count()
             };
             let found: Vec<Level> =

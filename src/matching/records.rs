@@ -3,7 +3,8 @@
 use hashbrown::HashMap;
 use rayon::prelude::*;
 
-use super::similarity::{Style, Value, near};
+use super::role::Role;
+use super::similarity::{Style, Value, are_serial, near};
 
 pub const MISSING: u32 = u32::MAX;
 
@@ -12,8 +13,7 @@ pub const MISSING: u32 = u32::MAX;
 pub struct Texts {
     bytes: String,
     ends: Vec<usize>,
-    /// Whether it is a part of an address.
-    pub is_place: bool,
+    pub role: Role,
 }
 
 impl Texts {
@@ -40,7 +40,9 @@ pub struct Field<'a> {
     /// How much a value tells, on average.
     pub bits: f32,
     pub style: Style,
-    pub is_place: bool,
+    pub role: Role,
+    /// Whether its values are numbered one after another, so that to be near one says nothing.
+    pub is_serial: bool,
     /// For each word, the records that have it.
     pub words: HashMap<&'a str, u32>,
 }
@@ -105,9 +107,16 @@ impl<'a> Records<'a> {
 
 fn encode(texts: &Texts) -> (Field<'_>, Vec<u32>) {
     let (mut known, mut values) = (HashMap::new(), Vec::new());
+    // `555 0199` is `5550199`, and `wal mart` is `walmart`.
+    let mut letters = Vec::new();
+    let mut key = |text: &str| {
+        letters.clear();
+        letters.extend(text.bytes().filter(|&byte| byte != b' '));
+        xxhash_rust::xxh3::xxh3_128(&letters)
+    };
     let code = |text| match text {
         "" => MISSING,
-        _ => *known.entry(text).or_insert_with(|| {
+        _ => *known.entry(key(text)).or_insert_with(|| {
             values.push((text, values.len() as u32));
             values.len() as u32 - 1
         }),
@@ -126,7 +135,8 @@ fn encode(texts: &Texts) -> (Field<'_>, Vec<u32>) {
             near: near(&values),
             bits: 0.0,
             style: Style::of(&values),
-            is_place: texts.is_place,
+            role: texts.role,
+            is_serial: false,
             values,
             words: HashMap::new(),
         },
@@ -138,9 +148,12 @@ impl Field<'_> {
     fn count(&mut self, codes: impl Iterator<Item = u32>) {
         codes.filter(|&code| code != MISSING).for_each(|code| self.counts[code as usize] += 1);
         self.present = self.counts.iter().map(|&count| u64::from(count)).sum();
+        self.is_serial = 2 * self.values.len() as u64 >= self.present && are_serial(&self.values);
         let [once, twice] =
             [1, 2].map(|times| self.counts.iter().filter(|&&count| count == times).count() as f32);
         self.once = ((2.0 * twice + 1.0) / (once + 1.0)).clamp(0.05, 1.0);
+        // However small the table, strangers hardly ever share one.
+        self.once = if self.role == Role::Email { 0.02 } else { self.once };
         let bits =
             self.counts.iter().map(|&count| f64::from(count) * f64::from(self.rarity(count))).sum::<f64>();
         self.bits = (bits / self.present.max(1) as f64) as f32;

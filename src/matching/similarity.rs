@@ -1,6 +1,7 @@
 //! How alike two values of a field are, in a few levels.
 
 use super::records::Field;
+use super::role::Role;
 
 /// Longer texts are compared by their words alone, and by no more than so many of those.
 const LONGEST_SPELT: usize = 64;
@@ -82,6 +83,18 @@ pub fn near(values: &[Value]) -> f32 {
     overlaps.get(980).map_or(0.0, |&overlap| overlap).clamp(0.58, 0.88)
 }
 
+/// Whether most values differ from the next only in a digit. They are in order.
+pub fn are_serial(values: &[Value]) -> bool {
+    fn letters<'a>(value: &Value<'a>) -> impl Iterator<Item = u8> + 'a {
+        value.text.bytes().filter(|byte| !byte.is_ascii_digit())
+    }
+    let pairs = values.windows(2).step_by(values.len() / 500 + 1);
+    let follows = |pair: &&[Value]| {
+        letters(&pair[0]).eq(letters(&pair[1])) && edits(pair[0].text, pair[1].text, 1) <= 1
+    };
+    values.len() >= 3 && 10 * pairs.clone().filter(follows).count() >= 6 * pairs.count()
+}
+
 /// The same on every run.
 pub fn scattered(number: usize, below: usize) -> u32 {
     (xxhash_rust::xxh3::xxh3_64(&(number as u64).to_le_bytes()) % below.max(1) as u64) as u32
@@ -109,12 +122,12 @@ fn house_number(text: &str) -> Option<(&str, &str)> {
 impl Field<'_> {
     /// Of two values that are not the same.
     pub fn compare(&self, a: &Value, b: &Value) -> Level {
-        if overlap(a.signature, b.signature) < 0.3 {
+        if self.is_serial || overlap(a.signature, b.signature) < 0.3 {
             return Level::Different;
         }
         let by_words =
             if self.style == Style::Phrase { self.compare_words(a.text, b.text) } else { Level::Different };
-        let longest = a.text.len().max(b.text.len());
+        let longest = a.text.chars().count().max(b.text.chars().count());
         if longest > LONGEST_SPELT {
             return by_words;
         }
@@ -127,7 +140,7 @@ impl Field<'_> {
             Style::Word if strsim::jaro_winkler(a.text, b.text) >= 0.85 => Level::Alike,
             _ => Level::Different,
         });
-        match house_number(a.text).zip(house_number(b.text)).filter(|_| self.is_place) {
+        match house_number(a.text).zip(house_number(b.text)).filter(|_| self.role == Role::Place) {
             Some(((a, rest), (b, other)))
                 if a == b && rest.split(' ').any(|word| other.split(' ').any(|same| same == word)) =>
             {
@@ -177,7 +190,8 @@ impl Field<'_> {
         let [one, other] = [0, 1].map(|side| shared[side] / totals[side]);
         match (one.max(other), one.min(other)) {
             (0.99.., 0.3..) | (_, 0.75..) => Level::Close,
-            (0.99.., _) | (_, 0.4..) => Level::Alike,
+            // Two people of one family share half their words.
+            (0.99.., _) | (0.7.., 0.4..) => Level::Alike,
             _ => Level::Different,
         }
     }

@@ -133,7 +133,9 @@ impl Judge<'_> {
             }
             _ if reading.rows == 0 => self.nothing_to_judge(0),
             Some(_) => (Status::Pass, reading.metric.is_none().then(|| detail.into())),
-            None if self.is_on_collection => (Status::Pass, Some(format!("nothing to judge: {detail}"))),
+            None if self.is_on_collection && reading.unknown > 0 => {
+                (Status::Pass, Some(format!("nothing to judge: {detail}")))
+            }
             None => (Status::Fail, Some(format!("{detail}, so {condition} is unknown"))),
         }
     }

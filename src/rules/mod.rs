@@ -29,6 +29,7 @@ pub use measure::{Measure, Reading, push_measurements};
 pub use plan::SuitePlan;
 pub use results::{Outcome, Status, results_batch, results_schema};
 pub use rows::{FAILED_CHECKS, Wanted, rows_plan};
+pub use shape::usual_type;
 
 use crate::syntax::Table;
 

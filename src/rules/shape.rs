@@ -1,6 +1,6 @@
 //! `COLUMNS`, which is judged from the schema alone.
 
-use arrow::datatypes::{DataType, Fields};
+use arrow::datatypes::{DataType, Fields, TimeUnit};
 use datafusion::common::Result;
 use datafusion::sql::sqlparser::ast::{self, ExactNumberInfo, Ident};
 
@@ -71,4 +71,15 @@ fn family(name: &str, found: &DataType) -> Option<bool> {
         "OBJECT" => matches!(found, DataType::Struct(_) | DataType::Map(..)),
         _ => return None,
     })
+}
+
+/// The type that is stated, or for a family, one of its members.
+pub fn usual_type(stated: &ast::DataType, binder: &dyn Bind) -> Option<DataType> {
+    let (list, moment) =
+        (DataType::new_list(DataType::Null, true), DataType::Timestamp(TimeUnit::Microsecond, None));
+    let members = [DataType::Float64, DataType::Int64, moment, list, DataType::Struct(Fields::empty())];
+    binder
+        .data_type(stated)
+        .ok()
+        .or_else(|| members.into_iter().find(|member| family(&stated.to_string(), member) == Some(true)))
 }

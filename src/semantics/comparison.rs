@@ -81,7 +81,7 @@ pub fn align(expr: Expr, schema: &DFSchema, text: Text) -> (Expr, Vec<Operand>) 
         _ => return (expr, Vec::new()),
     };
     let mut aligned = given.clone();
-    for rule in [align_text, align_numbers, align_moments, align_spans] {
+    for rule in [align_text, align_numbers, align_moments, align_times, align_spans] {
         match aligned.iter().map(|operand| operand.get_type(schema)).collect::<Result<Vec<_>, _>>() {
             Ok(types) => aligned = rule(aligned, &types, text),
             Err(_) => return (expr, Vec::new()),
@@ -179,6 +179,15 @@ fn align_text(operands: Vec<Expr>, types: &[DataType], text: Text) -> Vec<Expr> 
         None if text == Text::TryToConvert => try_cast(operand, wanted.clone()),
         _ => cast(with_seconds(operand), wanted.clone()),
     })
+}
+
+/// DataFusion cannot compare times of day in different units.
+fn align_times(operands: Vec<Expr>, types: &[DataType], _: Text) -> Vec<Expr> {
+    let is_time = |found: &DataType| matches!(found, DataType::Time32(_) | DataType::Time64(_));
+    match types.iter().all(is_time) && types.iter().any(|found| *found != types[0]) {
+        true => map(operands, types, |operand, _| cast(operand, DataType::Time64(TimeUnit::Nanosecond))),
+        false => operands,
+    }
 }
 
 /// DataFusion would round a float to meet a decimal, and an integer to meet a 32-bit float.

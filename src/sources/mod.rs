@@ -37,7 +37,7 @@ pub use options::ReadOptions;
 pub use scan::FileScanExec;
 pub use table::files_read_by;
 pub use table::{FileTable, Piece};
-pub use text::{ERROR_COLUMN, is_error_column};
+pub use text::{ERROR_COLUMN, error_field, is_error_column};
 pub use widen::{convert, distinct_field_names, distinct_names, places_among, usual, widen};
 
 use crate::error::Error;

@@ -92,7 +92,9 @@ fn plain_letters(text: &str) -> impl Iterator<Item = char> {
             '\u{300}'..='\u{36F}' => Some(""),
             'À'..='\u{24F}' | '\u{1E00}'..='\u{1EFF}' if letter.is_alphabetic() => {
                 deunicode::deunicode_char(letter)
+                    .filter(|plain| plain.bytes().all(|byte| byte.is_ascii_alphabetic()))
             }
+            '！'..='～' => deunicode::deunicode_char(letter),
             _ => None,
         };
         plain.unwrap_or_default().chars().chain(plain.is_none().then_some(letter))
@@ -109,7 +111,13 @@ pub fn normalize(text: &str, out: &mut String) {
     let (start, mut is_apart) = (out.len(), false);
     let mut add = |letter: char| match letter {
         '\'' | '’' => {}
-        _ if !letter.is_alphanumeric() => is_apart = true,
+        // The marks that Indic scripts and Thai join to a letter are part of its word.
+        _ if !letter.is_alphanumeric()
+            && !matches!(letter, '\u{900}'..='\u{963}' | '\u{966}'..='\u{EFF}') =>
+        {
+            is_apart = true
+        }
+        'ς' => out.push('σ'),
         _ => {
             out.extend((std::mem::take(&mut is_apart) && out.len() > start).then_some(' '));
             if letter.is_ascii() {
@@ -159,7 +167,15 @@ impl ScalarUDFImpl for Function {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let texts = |at: usize| -> Result<StringViewArray> {
             let values = as_text(&call.args[at].to_array(call.number_rows)?)?;
-            Ok(cast(&values, &DataType::Utf8View)?.as_string_view().clone())
+            let texts = cast(&values, &DataType::Utf8View)?.as_string_view().clone();
+            // A phone number that a spreadsheet made a float has no zero at its end.
+            Ok(match call.args[at].data_type().is_floating() {
+                true => texts
+                    .iter()
+                    .map(|text| text.map(|text| text.strip_suffix(".0").unwrap_or(text)))
+                    .collect(),
+                false => texts,
+            })
         };
         let results: ArrayRef = match self.kernel {
             Kernel::Text(clean) => {

@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch, new_null_array};
+use arrow::array::{Array, RecordBatch, StringViewArray, StructArray};
 use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema};
-use assay_udfs::values::is_text;
 use datafusion::catalog::TableProvider;
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 
 use super::Checker;
+use super::fitting::{Misfits, fit_all, text_paths};
 use crate::error::Error;
 use crate::job::{Job, without_panic};
 use crate::limits;
 use crate::plans::{ROW_NUMBER, batch_of};
-use crate::sources::{self, Content, Format, ReadOptions, convert, places_among, widen};
+use crate::report::json;
+use crate::sources::{self, Content, ERROR_COLUMN, Format, ReadOptions, error_field};
 
 /// How a collection is written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,27 +30,40 @@ pub enum Encoding {
 }
 
 impl Checker {
-    /// A column takes the suite's type where that loses nothing. In JSON, one that no record has is NULL.
-    /// This blocks, and must be called inside the Tokio runtime.
+    /// Values take the types of the suite's columns. One that cannot becomes NULL, and its record fails the check
+    /// `readable_rows`. In JSON, a field that no record has is NULL. This blocks, and must be called inside the Tokio runtime.
     pub fn read(&self, bytes: &[u8], encoding: Encoding) -> Result<RecordBatch, Error> {
-        let records = without_panic(|| self.parse(bytes, encoding))?;
-        let (schema, rows) = (records.schema(), records.num_rows());
-        let mut columns: Vec<Option<(FieldRef, ArrayRef)>> = vec![None; self.columns.len()];
-        let places = places_among(&self.columns, schema.fields());
-        for ((field, values), place) in schema.fields().iter().zip(records.columns()).zip(places) {
-            match self.columns.get(place) {
-                Some(known) => columns[place] = Some(fit(values, known)),
-                None if field.name() == ROW_NUMBER => {
-                    return Err(Error::new(format!("the name `{ROW_NUMBER}` is reserved")));
-                }
-                None => columns.push(Some((Arc::clone(field), Arc::clone(values)))),
+        let read = || {
+            let (records, mut misfits) = (StructArray::from(self.parse(bytes, encoding)?), Misfits::new());
+            if let Some(reserved) =
+                [ROW_NUMBER, ERROR_COLUMN].iter().find(|name| records.column_by_name(name).is_some())
+            {
+                return exec_err!("the name `{reserved}` is reserved");
             }
-        }
-        for (column, known) in columns.iter_mut().zip(&self.columns).filter(|_| encoding == Encoding::Json) {
-            column.get_or_insert_with(|| fit(&new_null_array(&DataType::Utf8View, rows), known));
-        }
-        let (fields, columns): (Vec<_>, _) = columns.into_iter().flatten().unzip();
-        Ok(batch_of(&Arc::new(Schema::new(fields)), columns, rows)?)
+            let mut columns = fit_all(&records, &self.columns, encoding == Encoding::Json, &mut misfits)?;
+            // No check can be about these, and they could differ from one collection to the next in any way.
+            let is_stray = |field: &FieldRef| {
+                self.has_table && field.data_type().is_nested() && self.columns.find(field.name()).is_none()
+            };
+            for (field, values) in columns.iter_mut().filter(|(field, _)| is_stray(field)) {
+                (*field, *values) = (
+                    Arc::new(Field::new(field.name(), DataType::Utf8, true)),
+                    Arc::new(json::as_texts(values)?),
+                );
+            }
+            if !misfits.is_empty() {
+                let mut reasons = vec![Vec::new(); records.len()];
+                misfits.into_iter().for_each(|(row, why)| reasons[row].push(why));
+                let reasons = reasons.iter().map(|own| (!own.is_empty()).then(|| own.join("; ")));
+                columns.push((Arc::new(error_field()), Arc::new(reasons.collect::<StringViewArray>())));
+            }
+            let (fields, columns): (Vec<_>, _) = columns.into_iter().unzip();
+            batch_of(&Arc::new(Schema::new(fields)), columns, records.len())
+        };
+        // The options of a reader are of no use to the sender.
+        without_panic(read).map_err(|error| {
+            Error::new(Error::from(error).to_string().split("; read_csv").next().unwrap_or_default())
+        })
     }
 
     fn parse(&self, bytes: &[u8], encoding: Encoding) -> Result<RecordBatch> {
@@ -67,8 +81,9 @@ impl Checker {
             (Encoding::Arrow, _) => check_stream(bytes).map(|()| Format::Arrow)?,
         };
         let job = Job::new(self.engine.0.memory_limit, &Arc::default(), &self.engine.0.threads);
-        let texts = self.columns.iter().filter(|field| is_text(field.data_type()));
-        let options = ReadOptions::of_collection(format, texts.map(|field| field.name().clone()).collect());
+        let mut texts = Vec::new();
+        self.columns.iter().for_each(|field| text_paths(field.name(), field.data_type(), &mut texts));
+        let options = ReadOptions::of_collection(format, texts);
         let table = sources::open_content(Content::copied("the collection", bytes, &job)?, &options, &job)?;
         let schema = table.schema();
         if table.has_bare_values() {
@@ -88,23 +103,6 @@ impl Checker {
     }
 }
 
-fn fit(values: &ArrayRef, known: &FieldRef) -> (FieldRef, ArrayRef) {
-    let (found, wanted) = (values.data_type(), known.data_type());
-    let fitted = match wanted {
-        _ if found == wanted => return (Arc::clone(known), Arc::clone(values)),
-        DataType::Null => None,
-        _ if values.logical_null_count() == values.len() => Some(new_null_array(wanted, values.len())),
-        _ if found.is_numeric() && wanted.is_numeric() => {
-            let is_kept =
-                |fitted: &ArrayRef| arrow::compute::cast(fitted, found).is_ok_and(|back| *back == **values);
-            convert(values, known).ok().filter(is_kept)
-        }
-        _ => widen(found, wanted).filter(|wide| wide == wanted).and_then(|_| convert(values, known).ok()),
-    };
-    let values = fitted.unwrap_or_else(|| Arc::clone(values));
-    (Arc::new(Field::new(known.name(), values.data_type().clone(), true)), values)
-}
-
 fn check_size(values: u64) -> Result<()> {
     match values > limits::COLLECTION_VALUES {
         true => {
@@ -122,7 +120,9 @@ fn check_stream(mut rest: &[u8]) -> Result<()> {
             rest.strip_prefix(&[0xFF; 4]).and_then(<[u8]>::split_first_chunk).ok_or_else(damaged)?;
         let (header, after) =
             after.split_at_checked(u32::from_le_bytes(*length) as usize).ok_or_else(damaged)?;
-        if header.is_empty() {
+        if header.is_empty() && !after.is_empty() {
+            return exec_err!("there is more after the end of the Arrow stream");
+        } else if header.is_empty() {
             break;
         }
         let message = arrow::ipc::root_as_message(header).map_err(|_| damaged())?;

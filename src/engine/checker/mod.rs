@@ -1,8 +1,10 @@
 //! A suite made ready for one collection of records after another.
 //!
-//! `intake` reads a collection into the suite's columns; `prepared` plans the suite once for each set of columns;
+//! `intake` reads a collection, and `fitting` gives it the suite's columns;
+//! `prepared` plans the suite once for each set of columns;
 //! `verdict` is the answer; and `outlet` writes records away.
 
+mod fitting;
 mod intake;
 mod outlet;
 mod prepared;
@@ -19,7 +21,7 @@ use datafusion::sql::sqlparser::ast::Ident;
 use super::{Engine, Task};
 use crate::error::Error;
 use crate::job::lock;
-use crate::rules::Bind;
+use crate::rules::{Bind, usual_type};
 use crate::sources::usual;
 use crate::syntax::{Rule, Statement, Suite};
 pub use intake::Encoding;
@@ -37,6 +39,7 @@ pub struct Checker {
     suite: Arc<Suite>,
     /// Those of the suite's own table, or else of its `COLUMNS`.
     columns: Fields,
+    has_table: bool,
     plans: Mutex<HashMap<SchemaRef, Arc<Prepared>>>,
     /// Many requests with new columns at once need only one plan.
     planning: tokio::sync::Mutex<()>,
@@ -63,9 +66,16 @@ impl Engine {
         let suite =
             Suite { table: None, allow_empty: true, is_on_collection: true, ..Suite::clone(&declared) };
         let (engine, suite) = (self.clone(), Arc::new(suite));
-        let checker =
-            Checker { engine, suite, columns, plans: Mutex::default(), planning: Default::default() };
-        if declared.table.is_some() {
+        let has_table = declared.table.is_some();
+        let checker = Checker {
+            engine,
+            suite,
+            columns,
+            has_table,
+            plans: Mutex::default(),
+            planning: Default::default(),
+        };
+        if has_table {
             let none =
                 RecordBatch::new_empty(Arc::new(arrow::datatypes::Schema::new(checker.columns.clone())));
             checker.plan_for(&none).await?.mistake().map_or(Ok(()), Err)?;
@@ -95,7 +105,7 @@ impl Task {
                 _ => &[],
             });
             let field = |(name, stated): &(Ident, Option<_>)| {
-                let stated = stated.as_ref().and_then(|stated| binder.data_type(stated).ok());
+                let stated = stated.as_ref().and_then(|stated| usual_type(stated, binder));
                 Field::new(&name.value, stated.as_ref().map_or(DataType::Null, usual), true)
             };
             Ok(wanted.map(field).collect())
@@ -114,6 +124,9 @@ impl Checker {
     /// A check that cannot run is a status, and not an error.
     pub async fn check(&self, records: &RecordBatch) -> Result<Verdict, Error> {
         let plan = self.plan_for(records).await?;
+        if records.num_rows() + records.num_columns() == 0 {
+            return Ok(Verdict::new(&plan.suite, records, Vec::new()));
+        }
         match plan.judge(records) {
             Some(verdict) => Ok(verdict),
             None => Ok(prepared::judge_afresh(&self.engine, &self.suite, records).await?),

@@ -24,7 +24,7 @@ use crate::syntax::Suite;
 const FRESH: Duration = Duration::from_secs(60);
 
 pub struct Prepared {
-    suite: SuitePlan,
+    pub suite: SuitePlan,
     numbered: SchemaRef,
     /// `None` where the suite must be planned for each collection.
     plans: Option<[Inline; 2]>,

@@ -186,6 +186,10 @@ impl Meter for Aggregates {
                     .map(|figure| figure.as_primitive::<Float64Type>().value(group))
             };
             (reading.metric, reading.min_allowed, reading.max_allowed) = (figure(0), figure(1), figure(2));
+            reading.unknown = results.columns()[groups.values.len()..]
+                .iter()
+                .filter(|value| value.logical_nulls().is_some_and(|nulls| nulls.is_null(group)))
+                .count() as u64;
             reading.holds = holds.is_valid(group).then(|| holds.as_boolean().value(group));
             let parts: Vec<String> = spec
                 .shown

@@ -19,6 +19,7 @@ pub struct Reading {
     pub group_key: Option<String>,
     pub rows: u64,
     pub failed: u64,
+    /// The rows, or else the aggregates, that are NULL.
     pub unknown: u64,
     /// The value of a condition on aggregates.
     pub holds: Option<bool>,

@@ -35,7 +35,7 @@ pub fn is_error_column(field: &Field) -> bool {
     field.metadata().contains_key(ERROR_MARK)
 }
 
-fn error_field() -> Field {
+pub fn error_field() -> Field {
     Field::new(ERROR_COLUMN, DataType::Utf8View, true)
         .with_metadata([(ERROR_MARK.to_owned(), String::new())].into())
 }
