@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use crate::store::{on_s3, query};
-use crate::support::{Ran, Shell, finish};
+use crate::support::{Ran, finish};
 
 #[test]
 fn a_lake_of_more_than_a_page_of_keys_is_monitored_with_its_store_beside_it() {
@@ -63,7 +63,7 @@ fn a_delta_table_is_read_from_an_object_store() {
 #[cfg(feature = "iceberg")]
 #[test]
 fn an_iceberg_table_has_the_rows_that_pyiceberg_reads() {
-    let shell = Shell::new();
+    let shell = crate::support::Shell::new();
     let Some(_) = shell.python("tests/python/iceberg.py", &[]) else { return };
     let differing = |table: &str| {
         query(
