@@ -39,15 +39,19 @@ def write(lake: Path, dataset: int, day: int, rows: int, salt: int = 0) -> Path:
     return path
 
 
-def main() -> None:
-    args, data = prepare(__doc__)
-    lake, rows = data / "lake", int(ROWS * float(args.scale))
+def made_lake(data: Path, scale: float) -> Path:
+    lake, rows = data / "lake", int(ROWS * scale)
     if not (data / "lake-complete").exists():
         for dataset in range(DATASETS):
             for day in range(DAYS):
                 write(lake, dataset, day, rows)
         (data / "lake-complete").touch()
+    return lake
 
+
+def main() -> None:
+    args, data = prepare(__doc__)
+    lake, rows = made_lake(data, float(args.scale)), int(ROWS * float(args.scale))
     with tempfile.TemporaryDirectory(dir=data) as scratch:
         work = Path(scratch)
 

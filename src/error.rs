@@ -58,6 +58,12 @@ impl Error {
         Self { message: message.into(), help: None, place: None, is_outage: false }
     }
 
+    /// For a build without the feature `cluster`, when it is asked to use one.
+    #[cfg(not(feature = "cluster"))]
+    pub fn without_cluster() -> Self {
+        Self::new("this assay was built without Ballista; install it with --features cluster")
+    }
+
     pub(crate) fn outage(message: impl Into<String>) -> DataFusionError {
         Self { is_outage: true, ..Self::new(message) }.into()
     }
@@ -116,6 +122,20 @@ impl From<DataFusionError> for Error {
 impl From<&DataFusionError> for Error {
     fn from(error: &DataFusionError) -> Self {
         describe(error).0
+    }
+}
+
+impl From<&ArrowError> for Error {
+    fn from(error: &ArrowError) -> Self {
+        match error {
+            ArrowError::ExternalError(inner) => inner
+                .downcast_ref::<DataFusionError>()
+                .map_or_else(|| Self::new(inner.to_string()), Self::from),
+            ArrowError::CastError(text) | ArrowError::ParseError(text) | ArrowError::ComputeError(text) => {
+                Self::new(text)
+            }
+            other => Self::new(other.to_string()),
+        }
     }
 }
 
@@ -211,15 +231,7 @@ fn describe(error: &DataFusionError) -> (Error, Option<Span>) {
             (_, Some(error)) => describe(error),
             _ => plain(inner),
         },
-        E::ArrowError(inner, _) => match inner.as_ref() {
-            ArrowError::ExternalError(inner) => {
-                inner.downcast_ref::<E>().map_or_else(|| plain(inner), describe)
-            }
-            ArrowError::CastError(text) | ArrowError::ParseError(text) | ArrowError::ComputeError(text) => {
-                plain(text)
-            }
-            other => plain(other),
-        },
+        E::ArrowError(inner, _) => (inner.as_ref().into(), None),
         E::SQL(inner, _) => describe_syntax(inner),
         E::SchemaError(inner, _) => match inner.as_ref() {
             SchemaError::FieldNotFound { field, valid_fields } => {

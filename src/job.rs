@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use assay_udfs::counting::Workspace;
 use datafusion::common::{Result, exec_datafusion_err, internal_datafusion_err};
 use datafusion::prelude::SessionConfig;
-use rayon::ThreadPool;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
@@ -120,6 +120,20 @@ impl Job {
         self.threads.spawn(move || drop(sender.send(without_panic(work))));
         receiver.await.map_err(|_| exec_datafusion_err!("cancelled"))?
     }
+}
+
+/// Stops a job's blocking work when it is dropped.
+pub(crate) struct StopOnDrop(pub Arc<Job>);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        self.0.stop();
+    }
+}
+
+pub(crate) fn thread_pool(threads: usize) -> Result<Arc<ThreadPool>> {
+    let pool = ThreadPoolBuilder::new().num_threads(threads).stack_size(crate::limits::STACK_BYTES).build();
+    pool.map(Arc::new).map_err(|error| exec_datafusion_err!("cannot start {threads} threads: {error}"))
 }
 
 /// Turns a panic into an error: libraries can panic on damaged files.

@@ -9,6 +9,8 @@
 #![warn(missing_docs)]
 
 mod arguments;
+#[cfg(feature = "cluster")]
+pub mod cluster;
 mod compare;
 pub mod contract;
 mod drift;

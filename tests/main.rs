@@ -1,6 +1,8 @@
 //! The one integration binary. Prefer a new case in `tests/slt/` to a new test here.
 
 mod cli;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod compare;
 mod contracts;
 mod corpus;

@@ -29,6 +29,10 @@ impl Session {
     pub fn with(threads: usize, memory_limit: Option<usize>) -> Self {
         let mut options = Options::default();
         (options.threads, options.memory_limit) = (NonZero::new(threads), memory_limit);
+        Self::of(options)
+    }
+
+    pub fn of(options: Options) -> Self {
         let (engine, folder) = (Engine::new(options).unwrap(), TempDir::new().unwrap());
         engine.set_variable("dir", folder.path().to_str().unwrap());
         let runtime = tokio::runtime::Builder::new_multi_thread()

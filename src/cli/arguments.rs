@@ -50,6 +50,10 @@ pub struct Arguments {
     #[arg(long, global = true, conflicts_with = "store")]
     pub no_store: bool,
 
+    /// Read files on the cluster whose scheduler this is
+    #[arg(long, global = true, value_name = "df://HOST:PORT")]
+    pub cluster: Option<String>,
+
     /// If anything fails, post a message that Slack accepts to this URL [default: $ASSAY_WEBHOOK]
     #[arg(long, global = true, value_name = "URL")]
     pub webhook: Option<String>,
@@ -90,10 +94,32 @@ pub enum Command {
     Monitor(Monitor),
     /// Check records over HTTP, and run the monitors that have EVERY
     Serve(Serve),
+    /// Be a node of a cluster
+    #[command(subcommand)]
+    Cluster(Node),
     /// Write the store's history as a page, by default to report.html
     Report,
     /// Print the completions for a shell
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Node {
+    /// Take plans from clients, and deal their tasks out
+    Scheduler {
+        /// Whoever can reach it can read what the executors can
+        #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:50050")]
+        listen: String,
+    },
+    /// Run tasks, one on each thread
+    Executor {
+        #[arg(long, value_name = "df://HOST:PORT", default_value = "df://127.0.0.1:50050")]
+        scheduler: String,
+
+        /// Where clients and other executors fetch its results; port 0 is any that is free
+        #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:0")]
+        listen: String,
+    },
 }
 
 #[derive(Debug, clap::Args)]

@@ -73,7 +73,7 @@ pub async fn run(
     let before = script::run(engine, statements, printer, own_file).await?;
     let status = match &arguments.command {
         _ if before.is_stopped => before.status,
-        None | Some(Command::Run { .. } | Command::Serve(_)) => before.status,
+        None | Some(Command::Run { .. } | Command::Serve(_) | Command::Cluster(_)) => before.status,
         Some(Command::Compare(tables)) => compare::run(engine, tables, printer, path).await?,
         Some(Command::Monitor(monitor)) => run_sql(&monitor.sql(), file(&monitor.path)?).await?,
         Some(Command::Profile { table, approximate }) => {

@@ -1,6 +1,7 @@
 //! The command line: the only part that prints.
 
 mod arguments;
+mod cluster;
 mod commands;
 mod compare;
 mod console;
@@ -39,11 +40,17 @@ fn run(arguments: Arguments) -> Result<u8, Error> {
     let mut options = Options::default();
     (options.threads, options.memory_limit) = (arguments.threads, arguments.memory_limit);
     options.store = (!arguments.no_store).then(|| arguments.store.clone());
+    options.cluster.clone_from(&arguments.cluster);
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(options.threads())
         .thread_stack_size(STACK_BYTES)
         .enable_all()
         .build()?;
+    if let Some(Command::Cluster(node)) = &arguments.command {
+        let stopped = runtime.block_on(cluster::run(node, &options));
+        runtime.shutdown_background();
+        return stopped.map(|()| 0);
+    }
     let engine = Engine::new(options)?;
     arguments.variables.iter().for_each(|(name, value)| engine.set_variable(name, value));
     let console = Console::new(&engine);

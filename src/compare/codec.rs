@@ -44,6 +44,7 @@ pub struct Codec {
     dictionaries: Vec<Mutex<IndexSet<Box<str>>>>,
     /// For each of `values`, every bit that any of its numbers has had.
     bits: Vec<AtomicU64>,
+    has_dictionaries: bool,
 }
 
 /// One column of a batch, ready to be written.
@@ -60,9 +61,9 @@ enum Cells {
 pub type Span = [usize; 3];
 
 impl Codec {
-    pub fn new(key: Vec<Kind>, values: Vec<Kind>) -> Self {
+    pub fn new(key: Vec<Kind>, values: Vec<Kind>, has_dictionaries: bool) -> Self {
         let (dictionaries, bits) = values.iter().map(|_| (Mutex::default(), AtomicU64::new(0))).collect();
-        Self { key, values, dictionaries, bits }
+        Self { key, values, dictionaries, bits, has_dictionaries }
     }
 
     /// Writes rows to `out` after the last of `spans`, with gaps between them.
@@ -105,7 +106,7 @@ impl Codec {
         let Some(value) = value else {
             return Ok(Cells::KeyTexts(texts.as_string_view().clone()));
         };
-        let places = Repeats::find(&texts)?.map(|repeats| {
+        let places = Repeats::find(&texts)?.filter(|_| self.has_dictionaries).map(|repeats| {
             let mut dictionary = lock(&self.dictionaries[value]);
             let mut place = |text: &str| match dictionary.get_index_of(text) {
                 None if dictionary.len() < DICTIONARY.into() => dictionary.insert_full(text.into()).0 as u8,

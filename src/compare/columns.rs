@@ -14,6 +14,7 @@ use crate::types::sql_name;
 const SIDES: [&str; 2] = ["left", "right"];
 
 #[derive(Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub struct Pair {
     /// The left's.
     pub name: String,
@@ -22,6 +23,7 @@ pub struct Pair {
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub struct Columns {
     /// With no key given, every column.
     pub key: Vec<Pair>,

@@ -18,6 +18,7 @@ use crate::semantics::{UTC, is_moment};
 use crate::sources::{convert, usual, widen};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub struct Conversion {
     /// Nested and binary values take this type, and are then compared as their spelling.
     common: DataType,

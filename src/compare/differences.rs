@@ -95,6 +95,11 @@ impl<'a> Differences<'a> {
         }
     }
 
+    /// How many rows it will give.
+    pub fn rows(&self) -> usize {
+        self.rows.len()
+    }
+
     fn wants(&self, kind: usize) -> bool {
         self.merger.examples.is_none_or(|examples| self.built[kind] < examples)
     }

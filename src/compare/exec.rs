@@ -21,7 +21,7 @@ use super::columns::Columns;
 use super::differences::{self, Examples, Layout};
 use super::merge::{Merged, Merger};
 use super::runs::{KeyRange, Run, Spool};
-use super::{Compare, Comparison};
+use super::{Compare, Comparison, Counts};
 use crate::job::{Job, lock};
 use crate::plans::{self, Plannable};
 
@@ -33,13 +33,13 @@ const RANGE_BYTES: usize = 2 << 20;
 const RANGE_BYTES_PER_RUN: usize = 8 << 10;
 const READ_AHEAD_BYTES: usize = 8 << 20;
 
-type Batches = BoxStream<'static, Result<RecordBatch>>;
+pub(super) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 #[derive(Debug, Clone)]
 pub struct MergeCompareExec {
-    node: Compare,
+    pub(super) node: Compare,
     inputs: [Arc<dyn ExecutionPlan>; 2],
-    job: Arc<Job>,
+    pub(super) job: Arc<Job>,
     properties: Arc<PlanProperties>,
 }
 
@@ -76,43 +76,29 @@ impl MergeCompareExec {
     }
 
     async fn compare(self, context: Arc<TaskContext>) -> Result<Batches> {
-        let (columns, layout) = (Arc::clone(&self.node.columns), Layout::new(&self.node.columns));
-        let key = columns.key.iter().map(|pair| Kind::of(pair.conversion.data_type())).collect();
-        let (codec, stretches) = (Arc::new(Codec::new(key, layout.kinds.clone())), self.stretches(&context)?);
-        let workspace = Workspace::new(self.job.workspace.limit().min(MOST_MEMORY));
-        let buffer_bytes = workspace.buffer_bytes(6 * stretches.len());
-        let cancelled = stretches.into_iter().map(|batches| {
-            let sides = batches.map(|batches| Side {
-                batches,
-                cursor: None,
-                spool: Spool::new(&codec, &workspace, buffer_bytes),
-            });
-            plans::spawn(cancel_equal_rows(sides, Arc::clone(&columns)))
-        });
-        let mut summary = Comparison {
-            changes: columns.values.iter().map(|pair| (pair.name.clone(), 0)).collect(),
-            schema: columns.notes.clone(),
-            ..Comparison::default()
-        };
-        let mut runs: [Vec<Run>; 2] = Default::default();
-        for (equal, more) in futures::future::try_join_all(cancelled).await? {
-            summary.rows.equal += equal;
+        let stretches = self.stretches(&context)?;
+        let sorter = Sorter::new(&self.node, &self.job, stretches.len(), true);
+        let struck = stretches.into_iter().map(|batches| plans::spawn(sorter.strike(batches)));
+        let (mut equal, mut runs): (_, [Vec<Run>; 2]) = Default::default();
+        for (more_equal, more) in futures::future::try_join_all(struck).await? {
+            equal += more_equal;
             runs.iter_mut().zip(more).for_each(|(runs, more)| runs.extend(more));
         }
-        let range_bytes = RANGE_BYTES
-            .max(RANGE_BYTES_PER_RUN * (runs[0].len() + runs[1].len()))
-            .min(workspace.buffer_bytes(1) * 4);
-        let ranges = KeyRange::covering(runs.iter().flatten(), range_bytes);
-        let merger = Merger { columns, layout, decoder: codec.decoder(), runs, examples: self.node.examples };
-        Ok(self.merge(Arc::new(merger), ranges, summary))
+        Ok(self.merge(&sorter, runs, equal))
     }
 
     /// Merges ranges in parallel, and gives their rows in order. The summary is published after the last.
-    fn merge(self, merger: Arc<Merger>, ranges: Vec<KeyRange>, summary: Comparison) -> Batches {
+    pub(super) fn merge(self, sorter: &Sorter, runs: [Vec<Run>; 2], equal: u64) -> Batches {
+        let (merger, ranges) = sorter.merger(runs);
+        let summary = Comparison {
+            rows: Counts { equal, ..Counts::default() },
+            changes: merger.columns.values.iter().map(|pair| (pair.name.clone(), 0)).collect(),
+            schema: merger.columns.notes.clone(),
+        };
         let (job, at_once) = (Arc::clone(&self.job), 2 * self.job.threads.current_num_threads());
         let merged = futures::stream::iter(ranges).map(move |range| {
             let (job, merger) = (Arc::clone(&job), Arc::clone(&merger));
-            async move { job.compute(move || merger.merge(&range)).await }
+            async move { job.compute(move || merger.merge(&range, |_| {})).await }
         });
         let (state, job) =
             ((merged.buffered(at_once), summary, self.node.examples.map(Examples::new)), self.job);
@@ -137,6 +123,55 @@ impl MergeCompareExec {
         futures::stream::try_unfold(state, next)
             .try_filter(|rows| std::future::ready(rows.num_rows() > 0))
             .boxed()
+    }
+}
+
+/// What the two sides of a comparison share while their rows become runs.
+pub(super) struct Sorter {
+    node: Compare,
+    codec: Arc<Codec>,
+    workspace: Arc<Workspace>,
+    buffer_bytes: usize,
+}
+
+impl Sorter {
+    /// For so many pairs of stretches at once.
+    pub fn new(node: &Compare, job: &Job, pairs: usize, has_dictionaries: bool) -> Self {
+        let key = node.columns.key.iter().map(|pair| Kind::of(pair.conversion.data_type())).collect();
+        let codec = Arc::new(Codec::new(key, Layout::new(&node.columns).kinds, has_dictionaries));
+        let workspace = Workspace::new(job.workspace.limit().min(MOST_MEMORY));
+        Self { node: node.clone(), codec, buffer_bytes: workspace.buffer_bytes(6 * pairs), workspace }
+    }
+
+    pub fn spool(&self) -> Spool {
+        Spool::new(&self.codec, &self.workspace, self.buffer_bytes)
+    }
+
+    pub fn strike(
+        &self,
+        batches: [Batches; 2],
+    ) -> impl Future<Output = Result<(u64, [Vec<Run>; 2])>> + use<> {
+        let sides = batches.map(|batches| Side { batches, cursor: None, spool: self.spool() });
+        cancel_equal_rows(sides, Arc::clone(&self.node.columns))
+    }
+
+    /// For when every row is in a run.
+    pub fn merger(&self, runs: [Vec<Run>; 2]) -> (Arc<Merger>, Vec<KeyRange>) {
+        let range_bytes = RANGE_BYTES
+            .max(RANGE_BYTES_PER_RUN * (runs[0].len() + runs[1].len()))
+            .min(self.workspace.buffer_bytes(1) * 4);
+        let (ranges, Compare { columns, examples }) =
+            (KeyRange::covering(runs.iter().flatten(), range_bytes), self.node.clone());
+        (
+            Arc::new(Merger {
+                layout: Layout::new(&columns),
+                columns,
+                decoder: self.codec.decoder(),
+                runs,
+                examples,
+            }),
+            ranges,
+        )
     }
 }
 

@@ -7,7 +7,7 @@ use datafusion::common::Result;
 use super::codec::{Cell, Decoder};
 use super::columns::Columns;
 use super::differences::{Differences, Layout};
-use super::runs::{KeyRange, Run, sorted};
+use super::runs::{KeyRange, Row, Run, sorted};
 use super::summary::Counts;
 
 /// Rows that share a key are matched within a tolerance by trying every pair, up to this many.
@@ -32,7 +32,8 @@ pub struct Merged {
 }
 
 impl Merger {
-    pub fn merge(&self, range: &KeyRange) -> Result<Merged> {
+    /// `shown` is told the rows of each key that has a row in the result.
+    pub fn merge(&self, range: &KeyRange, mut shown: impl FnMut([&[Row]; 2])) -> Result<Merged> {
         let buffers = [range.read(&self.runs[0])?, range.read(&self.runs[1])?];
         let sides = [sorted(&range.rows(&buffers[0])?), sorted(&range.rows(&buffers[1])?)];
         let (mut left, mut right) = (&sides[0][..], &sides[1][..]);
@@ -49,15 +50,19 @@ impl Merger {
                 *rows = rest;
                 same
             });
+            let before = found.rows();
             if on_left.is_empty() || on_right.is_empty() {
                 found.add_unpaired(key, on_left.len(), on_right.len())?;
-                continue;
+            } else {
+                cells.clear();
+                let mut rows = on_left.iter().chain(on_right);
+                rows.try_for_each(|row| self.decoder.values(row.values(), &mut cells)).ok_or_else(damaged)?;
+                let (on_left, on_right) = cells.split_at(on_left.len() * self.decoder.values.len());
+                self.pair_off(key, on_left, on_right, &mut found)?;
             }
-            cells.clear();
-            let mut rows = on_left.iter().chain(on_right);
-            rows.try_for_each(|row| self.decoder.values(row.values(), &mut cells)).ok_or_else(damaged)?;
-            let (on_left, on_right) = cells.split_at(on_left.len() * self.decoder.values.len());
-            self.pair_off(key, on_left, on_right, &mut found)?;
+            if found.rows() > before {
+                shown([on_left, on_right]);
+            }
         }
     }
 

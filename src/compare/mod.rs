@@ -10,6 +10,8 @@
 //! to sort; input in any other order leaves more, and the answer is the same. No order is trusted.
 
 mod cancel;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod codec;
 mod columns;
 mod conversion;
@@ -31,6 +33,7 @@ use crate::arguments::Arguments;
 use crate::plans::{Compiler, Plannable};
 use columns::Columns;
 pub use differences::Examples;
+pub use exec::MergeCompareExec;
 pub use summary::{Comparison, Counts};
 use tolerance::Tolerances;
 
@@ -83,6 +86,7 @@ impl CompareOptions {
 
 /// Its two inputs have the paired columns in the same order, the key first.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub struct Compare {
     columns: Arc<Columns>,
     /// At most this many rows of each kind are given, though all are counted.
@@ -104,6 +108,6 @@ impl Plannable for Compare {
     }
 
     fn plan(&self, inputs: &[Arc<dyn ExecutionPlan>], compiler: &Compiler) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(exec::MergeCompareExec::new(self.clone(), inputs, &compiler.job)))
+        Ok(Arc::new(MergeCompareExec::new(self.clone(), inputs, &compiler.job)))
     }
 }

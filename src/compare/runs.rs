@@ -16,7 +16,7 @@ const MARK_BYTES: usize = 2048;
 #[derive(Debug, Clone, Copy)]
 pub struct Row<'a> {
     pub bytes: &'a [u8],
-    key_len: usize,
+    pub key_len: usize,
 }
 
 impl<'a> Row<'a> {
@@ -65,6 +65,11 @@ pub struct Run {
 }
 
 impl Run {
+    #[cfg(feature = "cluster")]
+    pub fn records(&self) -> Result<Buffer> {
+        self.records.read(0..self.bytes)
+    }
+
     /// Every `step`th marked key, with the bytes from its row to the next such row.
     fn stretches(&self, step: usize) -> impl Iterator<Item = (&[u8], usize)> {
         let marks = self.marks.iter().step_by(step);
@@ -157,6 +162,19 @@ impl Spool {
 
     pub fn add(&mut self, columns: &[ArrayRef]) -> Result<()> {
         self.codec.encode(columns, &mut self.bytes, &mut self.spans)?;
+        self.seal_if_full()
+    }
+
+    #[cfg(feature = "cluster")]
+    pub fn add_row(&mut self, row: Row) -> Result<()> {
+        let start = self.spans.last().map_or(0, |span| span[2]);
+        self.bytes.truncate(start);
+        self.bytes.extend_from_slice(row.bytes);
+        self.spans.push([start, start + row.key_len, self.bytes.len()]);
+        self.seal_if_full()
+    }
+
+    fn seal_if_full(&mut self) -> Result<()> {
         // Sorting takes some bytes for each row, however short it is.
         let used = self.spans.last().map_or(0, |span| span[2]) + 48 * self.spans.len();
         if used >= self.buffer_bytes { self.seal() } else { Ok(()) }

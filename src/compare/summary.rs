@@ -14,6 +14,7 @@ pub struct Comparison {
 
 /// Rows by how they compare. `equal` and `changed` count pairs.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct Counts {
     /// The same on both sides, within any tolerance.

@@ -10,6 +10,7 @@ const WANTED: &str = "a number, a percentage such as '0.1%' or an interval, none
 
 /// One of three limits. The default allows no difference.
 #[derive(Debug, Clone, Copy, Default)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub struct Tolerance {
     absolute: f64,
     /// As a share of the larger value.

@@ -96,7 +96,10 @@ impl Task {
     /// DataFusion merges partitions in the order that they finish, so a query that asks for a
     /// first value runs as one.
     fn state_for(&self, plan: &LogicalPlan) -> Result<datafusion::execution::SessionState> {
-        let mut state = self.state.as_ref().clone();
+        let state = self.state.as_ref().clone();
+        #[cfg(feature = "cluster")]
+        let state = self.with_cluster(state, plan)?;
+        let mut state = state;
         let is_first = |part: &Expr| {
             Ok(matches!(part, Expr::AggregateFunction(call) if call.func.name() == "first_not_null"))
         };
@@ -209,10 +212,7 @@ impl Task {
         let list = self.bind(move |binder| binder.constant(&list)).await?;
         let words = arguments::texts(&list)
             .ok_or_else(|| plan_datafusion_err!("placeholders are a list of texts, such as ['NA', '?']"))?;
-        let placeholders = Placeholders::new(words);
-        assay_udfs::register_with(&mut *self.engine.0.context.state_ref().write(), &placeholders)?;
-        self.engine.declared().placeholders = placeholders;
-        Ok(())
+        self.engine.use_placeholders(Placeholders::new(words))
     }
 }
 

@@ -3,6 +3,8 @@
 mod attached;
 mod bind;
 mod checker;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod commands;
 mod declared;
 mod monitors;
@@ -23,12 +25,13 @@ mod watched;
 use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
+use assay_udfs::Placeholders;
 use datafusion::catalog::MemTable;
 use datafusion::common::TableReference;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::Documentation;
 use datafusion::prelude::SessionContext;
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use rayon::ThreadPool;
 
 pub(crate) use bind::{RECORD_DESCRIPTOR, TABLE_FUNCTIONS};
 pub use checker::{Checker, Encoding, Outlet, Verdict};
@@ -38,8 +41,7 @@ pub use script::{Script, Step};
 
 use crate::error::Error;
 use crate::history::Store;
-use crate::job::{Job, Progress, lock};
-use crate::limits::STACK_BYTES;
+use crate::job::{Job, Progress, StopOnDrop, lock, thread_pool};
 use crate::live::Cleanups;
 use crate::sources::StandardInput;
 use crate::syntax::Statement;
@@ -61,6 +63,8 @@ struct Shared {
     /// Where monitors keep their past: the store, or else memory.
     memory: Store,
     cleanups: Cleanups,
+    #[cfg(feature = "cluster")]
+    cluster: Option<crate::cluster::Address>,
     declared: Mutex<Declared>,
 }
 
@@ -80,25 +84,30 @@ struct Task {
     job: Arc<Job>,
     statement: Statement,
     opened: Arc<Mutex<planning::Opened>>,
+    #[cfg(feature = "cluster")]
+    cluster: Option<Arc<crate::cluster::Cluster>>,
 }
 
 impl Engine {
     /// An engine with nothing declared.
     pub fn new(options: Options) -> Result<Self, Error> {
         let (threads, memory_limit) = (options.threads(), options.memory_limit()?);
-        let pool = ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES).build();
+        #[cfg(feature = "cluster")]
+        let cluster = options.cluster.as_deref().map(crate::cluster::Address::parse).transpose()?;
+        #[cfg(not(feature = "cluster"))]
+        options.cluster.iter().try_for_each(|_| Err(Error::without_cluster()))?;
         let store = options.store.as_deref().map(Store::new).transpose()?;
         Ok(Self(Arc::new(Shared {
             context: session::new(threads, memory_limit)?,
-            threads: Arc::new(
-                pool.map_err(|error| Error::new(format!("cannot start {threads} threads: {error}")))?,
-            ),
+            threads: thread_pool(threads)?,
             memory_limit,
             progress: Arc::default(),
             stdin: StandardInput::default(),
             memory: store.clone().unwrap_or_else(Store::in_memory),
             store,
             cleanups: Cleanups::default(),
+            #[cfg(feature = "cluster")]
+            cluster,
             declared: Mutex::default(),
         })))
     }
@@ -128,7 +137,7 @@ impl Engine {
 
     async fn step(&self, statement: &Statement) -> Result<Done, Error> {
         let task = self.task(statement);
-        let running = output::Running(Arc::clone(&task.job));
+        let running = StopOnDrop(Arc::clone(&task.job));
         Ok(match crate::plans::spawn(task.run()).await.map_err(|error| statement.place(&error))? {
             Done::Output(output) => Done::Output(output.map(|output| output.tied_to(running))),
             other => other,
@@ -141,7 +150,7 @@ impl Engine {
             return Ok(Vec::new());
         };
         let task = self.task(&statement);
-        let _running = output::Running(Arc::clone(&task.job));
+        let _running = StopOnDrop(Arc::clone(&task.job));
         Ok(task.column_names().await?)
     }
 
@@ -238,12 +247,24 @@ impl Engine {
         let (job, mut state) = (Arc::new(Job::new(*memory_limit, progress, threads)), context.state());
         state.config_mut().set_extension(Arc::clone(&job));
         Task {
+            #[cfg(feature = "cluster")]
+            cluster: self
+                .0
+                .cluster
+                .as_ref()
+                .map(|address| crate::cluster::Cluster::new(address, &job, &self.0.cleanups)),
             engine: self.clone(),
             state: Arc::new(state),
             job,
             statement: statement.clone(),
             opened: Arc::default(),
         }
+    }
+
+    fn use_placeholders(&self, placeholders: Placeholders) -> datafusion::common::Result<()> {
+        assay_udfs::register_with(&mut *self.0.context.state_ref().write(), &placeholders)?;
+        self.declared().placeholders = placeholders;
+        Ok(())
     }
 
     fn declared(&self) -> std::sync::MutexGuard<'_, Declared> {

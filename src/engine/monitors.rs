@@ -22,7 +22,9 @@ use crate::error::{Error, Explained};
 use crate::job::lock;
 use crate::plans;
 use crate::report::grouped;
-use crate::rules::monitors::{self, CustomValues, Digest, Review, Sketcher, Survey, Versioning, Watch};
+use crate::rules::monitors::{
+    self, CustomValues, Digest, Reader, Review, Sketcher, Survey, Unread, Versioning, Watch, sketch_files,
+};
 use crate::rules::{Bind, Outcome, Status};
 use crate::secrets::redacted;
 use crate::sources::{self, Listed, ReadOptions};
@@ -30,6 +32,8 @@ use crate::syntax::{Accept, Metric, Monitor, Subject, Table, Watched};
 
 /// While one dataset waits for the store or is judged, others keep the cores busy.
 const SIDE_BY_SIDE: usize = 4;
+/// On a cluster. Their sketches all come back at once.
+const FILES_IN_A_JOB: usize = 4096;
 
 /// What a dataset's rows are read from.
 #[derive(Clone)]
@@ -103,7 +107,10 @@ impl Task {
                 continue;
             }
             let stated = monitor.versioned_by.as_ref().map(|version| format!("a version for each {version}"));
-            let (reads, is_dated) = match self.rows_of(source).await? {
+            let rows = self.rows_of(source).await?;
+            let place = self.placement_of(if let Rows::Files(files, _) = &rows { Some(files) } else { None });
+            let place = place.map_or(String::new(), |(_, place)| format!("; {place}"));
+            let (reads, is_dated) = match rows {
                 Rows::Table(_) => ("read whole".into(), false),
                 Rows::Files(files, _) => {
                     (format!("{} file(s), each read once", files.len()), monitors::dates_of(&files).is_some())
@@ -113,7 +120,7 @@ impl Task {
                 "a version for each {}",
                 if is_dated { "date in its paths" } else { "run" }
             ));
-            lines.push(format!("{}: {reads}, {versions}", redacted(&name)));
+            lines.push(format!("{}: {reads}, {versions}{place}", redacted(&name)));
         }
         let columns = [format!("monitor {}", monitor.name.value), lines.join("\n")]
             .map(|text| Arc::new(StringArray::from(vec![text])) as _);
@@ -218,27 +225,34 @@ impl Task {
         let table = match rows.clone() {
             Rows::Table(table) => table,
             Rows::Files(files, options) => {
-                return self
-                    .job
-                    .compute(move || {
-                        let planned: Mutex<HashMap<SchemaRef, Versioning>> = Mutex::default();
-                        let by_row = |schema: &SchemaRef| {
-                            let known = lock(&planned).get(schema).cloned();
-                            let versioning =
-                                known.map_or_else(|| task.versioning(version.as_ref(), schema), Ok)?;
-                            Ok(lock(&planned).entry(Arc::clone(schema)).or_insert(versioning).clone())
-                        };
-                        open(&task)?.survey_files(
-                            &files,
+                let survey = move || {
+                    let by_row = version.as_ref().map(|version| task.version_planner(version));
+                    let read = |files: &[Unread]| {
+                        #[cfg(feature = "cluster")]
+                        if let Some(sketches) =
+                            task.sketch_on_cluster(files, &options, &placeholders, version.as_ref())?
+                        {
+                            return Ok(sketches);
+                        }
+                        sketch_files(
+                            files,
                             &options,
                             &placeholders,
-                            version.as_ref().map(|_| &by_row as _),
+                            by_row.as_ref().map(|by_row| by_row as _),
                             &task.job,
                         )
-                    })
-                    .await;
+                    };
+                    let is_far = task.placement_of(Some(&files)).is_some_and(|(is_far, _)| is_far);
+                    let files_at_once = if is_far { FILES_IN_A_JOB } else { monitors::FETCHED_FILES };
+                    let (options, placeholders, is_by_row) = (&options, &placeholders, version.is_some());
+                    let reader = Reader { options, placeholders, is_by_row, files_at_once, read: &read };
+                    open(&task)?.survey_files(&files, &reader, &task.job)
+                };
+                return self.job.compute(survey).await;
             }
         };
+        #[cfg(feature = "cluster")]
+        self.note_at_home(&format!("reading {}", redacted(&table.to_string())));
         let plan = self
             .state
             .create_physical_plan(&self.plan_query(move |binder| binder.table(&table)).await?)
@@ -259,6 +273,24 @@ impl Task {
                 open(&task)?.survey_table(sketches, is_dated)
             })
             .await
+    }
+
+    /// Plans once for each set of columns.
+    pub(super) fn version_planner(
+        &self,
+        version: &ast::Expr,
+    ) -> impl Fn(&SchemaRef) -> Result<Versioning> + Sync {
+        let planned: Mutex<HashMap<SchemaRef, Versioning>> = Mutex::default();
+        move |schema| {
+            let known = lock(&planned).get(schema).cloned();
+            let versioning = known.map_or_else(|| self.versioning(Some(version), schema), Ok)?;
+            Ok(lock(&planned).entry(Arc::clone(schema)).or_insert(versioning).clone())
+        }
+    }
+
+    #[cfg(not(feature = "cluster"))]
+    fn placement_of(&self, _: Option<&[Listed]>) -> Option<(bool, String)> {
+        None
     }
 
     /// Blocks, to plan.

@@ -21,6 +21,8 @@ pub struct Options {
     pub memory_limit: Option<usize>,
     /// The folder or URL where each run's results are kept. By default, they are not.
     pub store: Option<String>,
+    /// The scheduler of a cluster, as `df://HOST:PORT`, on which to read files. It needs the feature `cluster`.
+    pub cluster: Option<String>,
 }
 
 impl Options {
@@ -29,7 +31,8 @@ impl Options {
         self.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZero::get)
     }
 
-    pub(super) fn memory_limit(&self) -> Result<usize, Error> {
+    /// The bytes of memory that will be used.
+    pub fn memory_limit(&self) -> Result<usize, Error> {
         match self.memory_limit {
             Some(..LEAST_MEMORY) => {
                 Err(Error::new(format!("the memory limit must be at least {}MB", LEAST_MEMORY / 1_000_000)))

@@ -12,7 +12,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use crate::compare::Comparison;
 use crate::error::Error;
-use crate::job::{Job, lock};
+use crate::job::{StopOnDrop, lock};
 use crate::plans;
 use crate::rules::Status;
 use crate::sources::distinct_field_names;
@@ -27,7 +27,7 @@ pub struct Output {
     status: Status,
     errors: Vec<Error>,
     results: Option<RecordBatch>,
-    running: Option<Running>,
+    running: Option<StopOnDrop>,
 }
 
 /// All the rows of a statement.
@@ -40,15 +40,6 @@ pub struct Rows {
     pub batches: Vec<RecordBatch>,
     /// For a `RUN`, the worst status among its checks. Otherwise [`Status::Pass`].
     pub status: Status,
-}
-
-/// Stops a statement's blocking work when it is dropped.
-pub(super) struct Running(pub Arc<Job>);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.0.stop();
-    }
 }
 
 impl Output {
@@ -127,7 +118,7 @@ impl Output {
         Self { status, errors, results: Some(results.clone()), ..Self::of_batch(results) }
     }
 
-    pub(super) fn tied_to(self, running: Running) -> Self {
+    pub(super) fn tied_to(self, running: StopOnDrop) -> Self {
         Self { running: Some(running), ..self }
     }
 

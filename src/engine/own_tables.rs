@@ -29,7 +29,13 @@ impl Task {
                     .results(&self.job)?
                 {
                     none if none.is_empty() => RecordBatch::new_empty(results_schema()?),
-                    files => return Ok(Arc::new(sources::open_parquet("assay.results", files, &self.job)?)),
+                    files => {
+                        return Ok(Arc::new(sources::open_parquet(
+                            sources::STORED_RESULTS,
+                            files,
+                            &self.job,
+                        )?));
+                    }
                 }
             }
             other => listing(&self.engine.declared(), other)?,

@@ -6,13 +6,10 @@ use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::Result;
 use datafusion::execution::SessionStateBuilder;
-use datafusion::execution::SessionStateDefaults;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::logical_expr::registry::FunctionRegistry;
-use datafusion::optimizer::{Analyzer, AnalyzerRule};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::{SessionConfig, SessionContext};
@@ -32,29 +29,13 @@ pub fn new(threads: usize, memory_limit: usize) -> Result<SessionContext> {
         .with_target_partitions(threads)
         // Dealing batches out to threads would lose the order of a file's rows.
         .with_round_robin_repartition(false);
-    config.options_mut().execution.time_zone = Some(semantics::UTC.into());
     let sort_reserve = &mut config.options_mut().execution.sort_spill_reservation_bytes;
     *sort_reserve = (*sort_reserve).min(memory_limit / 8 / threads);
 
-    let mut analyzer: Vec<Arc<dyn AnalyzerRule + Send + Sync>> = vec![Arc::new(semantics::Rewrite)];
-    analyzer.extend(Analyzer::new().rules);
-    let mut expr_planners = SessionStateDefaults::default_expr_planners();
-    expr_planners.insert(0, Arc::new(semantics::Planner));
-    let mut state = SessionStateBuilder::new()
-        .with_config(config)
-        .with_runtime_env(
-            RuntimeEnvBuilder::new()
-                .with_memory_pool(Arc::new(FairSpillPool::new(memory_limit)))
-                .build_arc()?,
-        )
-        .with_default_features()
-        .with_expr_planners(expr_planners)
-        .with_analyzer_rules(analyzer)
-        .with_query_planner(Arc::new(Planner))
-        .build();
-    assay_udfs::register_all(&mut state)?;
-    state.register_udf(Arc::new(semantics::at_time_zone()))?;
-    Ok(SessionContext::new_with_state(state))
+    let runtime =
+        RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(memory_limit))).build_arc()?;
+    let builder = SessionStateBuilder::new().with_runtime_env(runtime).with_query_planner(Arc::new(Planner));
+    semantics::session(builder, config).map(SessionContext::new_with_state)
 }
 
 #[derive(Debug)]
@@ -79,7 +60,10 @@ impl QueryPlanner for Planner {
         ];
         // Only now, so that until here each table's scan shows all that is needed of it.
         let push = |node| push_aggregates(node)?.transform_data(push_measurements);
-        let plan = &plan.clone().transform_up_with_subqueries(push)?.data;
-        DefaultPhysicalPlanner::with_extension_planners(planners).create_physical_plan(plan, session).await
+        let plan = plan.clone().transform_up_with_subqueries(push)?.data;
+        #[cfg(feature = "cluster")]
+        let plan = super::cluster::reshape(plan, self, session).await?;
+        let plan = plan.transform_up_with_subqueries(semantics::with_canonical_keys)?.data;
+        DefaultPhysicalPlanner::with_extension_planners(planners).create_physical_plan(&plan, session).await
     }
 }

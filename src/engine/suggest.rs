@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use datafusion::common::DataFusionError;
 
-use super::{Engine, output};
+use super::Engine;
 use crate::error::Error;
 use crate::quoting::{Labels, comment, quoted_name, quoted_text};
 use crate::row::Row;
@@ -131,7 +131,7 @@ async fn subject(engine: &Engine, name: &str, sql: &str) -> Result<Subject, Erro
 /// The suite is neither declared nor recorded.
 async fn try_out(engine: &Engine, sql: &str) -> Result<Vec<Outcome>, Error> {
     let task = engine.task(&only_statement(sql)?);
-    let _running = output::Running(std::sync::Arc::clone(&task.job));
+    let _running = crate::job::StopOnDrop(std::sync::Arc::clone(&task.job));
     let Command::Create { declaration: Declaration::Suite(suite), .. } = task.parse().await? else {
         return Ok(Vec::new());
     };

@@ -20,6 +20,14 @@ const SHORTEST_MASKED: usize = 4;
 pub struct Cleanups(watch::Sender<()>);
 
 impl Cleanups {
+    #[cfg(feature = "cluster")]
+    pub fn spawn(&self, cleanup: impl Future<Output = ()> + Send + 'static) {
+        let counted = self.0.subscribe();
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(async move { (cleanup.await, drop(counted)) });
+        }
+    }
+
     pub async fn wait(&self) {
         let _ = tokio::time::timeout(CANCEL_TIME, self.0.closed()).await;
     }

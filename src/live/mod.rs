@@ -35,6 +35,8 @@ use futures::future::BoxFuture;
 pub use address::is_loopback;
 pub use attachment::{AttachOptions, Attachment};
 pub use link::Cleanups;
+#[cfg(feature = "cluster")]
+pub use scan::RemoteScanExec;
 pub use sql::{Filling, Pushable, Pushed, Write, push_aggregates};
 pub use survey::{Depth, Remote, settle};
 pub use table::{LiveTable, OTHER_FIELDS};

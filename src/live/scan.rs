@@ -27,7 +27,7 @@ pub(super) struct Origin {
 }
 
 #[derive(Clone)]
-pub(super) struct RemoteScanExec {
+pub struct RemoteScanExec {
     origin: Origin,
     relation: SchemaRef,
     columns: Arc<[usize]>,
@@ -37,7 +37,7 @@ pub(super) struct RemoteScanExec {
 }
 
 impl RemoteScanExec {
-    pub fn new(origin: Origin, relation: &SchemaRef, columns: Vec<usize>) -> Result<Self> {
+    pub(super) fn new(origin: Origin, relation: &SchemaRef, columns: Vec<usize>) -> Result<Self> {
         let parts = origin.spool.as_ref().map_or(origin.request.parts(), |&(_, threads)| threads);
         Ok(Self {
             properties: plans::properties(Arc::new(relation.project(&columns)?), parts),
@@ -65,6 +65,13 @@ impl RemoteScanExec {
             *readers = (0..self.origin.request.parts()).map(|_| Some(started.next())).collect();
         }
         Ok(readers[partition].take().flatten())
+    }
+}
+
+#[cfg(feature = "cluster")]
+impl RemoteScanExec {
+    pub fn source(&self) -> &str {
+        &self.origin.link.name
     }
 }
 

@@ -4,13 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt64Array};
-use arrow::buffer::{BooleanBuffer, Buffer};
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use arrow::ipc::reader::StreamDecoder;
-use arrow::ipc::writer::StreamWriter;
-use assay_udfs::counting::{Block, Workspace};
-use datafusion::common::{DFSchema, DFSchemaRef, Result, internal_datafusion_err};
+use assay_udfs::counting::Workspace;
+use datafusion::common::{DFSchema, DFSchemaRef, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
@@ -19,7 +17,7 @@ use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 
 use futures::{StreamExt, TryStreamExt};
 
-use super::{Compiler, Plannable, batch_of, fold_partitions};
+use super::{Compiler, Kept, Plannable, batch_of, fold_partitions};
 
 /// The column that numbers the rows, from 0.
 pub const ROW_NUMBER: &str = "__row";
@@ -44,8 +42,7 @@ struct Stretch {
 
 #[derive(Debug)]
 enum Source {
-    /// Each with its length.
-    Kept(Vec<(Block, usize)>),
+    Kept(Vec<Kept>),
     Given(RecordBatch),
     /// A partition of a scan of files, which fails if one of them has changed.
     Scanned(Arc<dyn ExecutionPlan>, usize),
@@ -77,14 +74,7 @@ impl Held {
     ) -> Result<Self> {
         let workspace = Workspace::new(memory_limit.min(MEMORY_BYTES));
         let keep = |(workspace, kept): &mut (Arc<Workspace>, Vec<_>), batch: RecordBatch| {
-            let batch = super::compact(&batch)?;
-            let mut writer = StreamWriter::try_new(
-                Vec::with_capacity(batch.get_array_memory_size().min(4 << 20)),
-                batch.schema_ref(),
-            )?;
-            let bytes = writer.write(&batch).and_then(|()| writer.into_inner())?;
-            let length = bytes.len();
-            kept.push((batch.num_rows(), (workspace.keep(Buffer::from_vec(bytes))?, length)));
+            kept.push((batch.num_rows(), Kept::new(&batch, workspace)?));
             Ok(())
         };
         let partitions =
@@ -206,7 +196,7 @@ impl PartitionStream for Replay {
             Source::Given(batch) => futures::stream::iter([Ok(batch.clone())]).boxed(),
             Source::Kept(_) => {
                 futures::stream::iter((0..).map_while(move |batch| match &stretches[at].source {
-                    Source::Kept(blocks) => blocks.get(batch).map(decode),
+                    Source::Kept(blocks) => blocks.get(batch).map(Kept::batch),
                     _ => None,
                 }))
                 .boxed()
@@ -220,9 +210,4 @@ impl PartitionStream for Replay {
         };
         Box::pin(RecordBatchStreamAdapter::new(Arc::clone(self.schema()), batches.map(finish)))
     }
-}
-
-fn decode((block, length): &(Block, usize)) -> Result<RecordBatch> {
-    let batch = StreamDecoder::new().decode(&mut block.read(0..*length)?)?;
-    batch.ok_or_else(|| internal_datafusion_err!("a held batch is cut short"))
 }

@@ -1,6 +1,7 @@
 //! What our logical nodes and operators have in common.
 
 mod held;
+mod kept;
 mod node;
 
 use std::future::Future;
@@ -21,6 +22,7 @@ use tokio::sync::{Semaphore, mpsc};
 
 use crate::job::panic_error;
 pub use held::{Held, ROW_NUMBER};
+pub use kept::Kept;
 pub use node::{Compiler, Plannable, node_of, planner_of};
 
 pub fn properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {

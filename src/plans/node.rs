@@ -49,8 +49,8 @@ pub struct Compiler<'a> {
     /// Of the node's first input.
     pub schema: &'a DFSchema,
     pub job: Arc<Job>,
-    session: &'a dyn Session,
-    context: &'a PhysicalPlanningContext,
+    pub session: &'a dyn Session,
+    pub context: &'a PhysicalPlanningContext,
 }
 
 impl Compiler<'_> {

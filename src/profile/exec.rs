@@ -26,9 +26,9 @@ use crate::types::sql_name;
 
 #[derive(Debug, Clone)]
 pub struct ProfileExec {
-    input: Arc<dyn ExecutionPlan>,
-    options: ProfileOptions,
-    job: Arc<Job>,
+    pub(super) input: Arc<dyn ExecutionPlan>,
+    pub(super) options: ProfileOptions,
+    pub(super) job: Arc<Job>,
     properties: Arc<PlanProperties>,
 }
 
@@ -57,13 +57,13 @@ impl ProfileExec {
         Ok(concat_batches(&schema(), done.iter().flat_map(|(_, rows)| rows))?)
     }
 
-    /// Profiles the columns of `input`, while up to `at_once` passes run.
-    async fn pass(
-        self,
-        input: Arc<dyn ExecutionPlan>,
+    /// Each leaf of `input` in its partitions, counted while up to `at_once` passes run.
+    pub(super) async fn count(
+        &self,
+        input: &Arc<dyn ExecutionPlan>,
         at_once: usize,
-        context: Arc<TaskContext>,
-    ) -> Result<Vec<RecordBatch>> {
+        context: &Arc<TaskContext>,
+    ) -> Result<Vec<Vec<ColumnProfiler>>> {
         let (leaves, partitions) =
             (leaves(input.schema().fields(), ""), input.output_partitioning().partition_count());
         let buffer_bytes = self.job.workspace.buffer_bytes(leaves.len() * partitions * at_once);
@@ -75,21 +75,26 @@ impl ProfileExec {
                 helpers: has_idle_cores.then(|| Arc::clone(&self.job)),
             })
         };
-        let partitions = plans::fold_partitions(&input, &context, start, Partition::add).await?;
+        let partitions = plans::fold_partitions(input, context, start, Partition::add).await?;
 
         let mut columns: Vec<Vec<ColumnProfiler>> = leaves.iter().map(|_| Vec::new()).collect();
         for partition in partitions {
             columns.iter_mut().zip(partition.profilers).for_each(|(parts, part)| parts.push(part));
         }
+        Ok(columns)
+    }
+
+    async fn pass(
+        self,
+        input: Arc<dyn ExecutionPlan>,
+        at_once: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<Vec<RecordBatch>> {
+        let (columns, leaves) =
+            (self.count(&input, at_once, &context).await?, leaves(input.schema().fields(), ""));
+        let workspace = Arc::clone(&self.job.workspace);
         let finish = move |(mut parts, leaf): (Vec<ColumnProfiler>, Field)| {
-            let empty = || {
-                ColumnProfiler::new(
-                    &leaf,
-                    &self.options,
-                    &assay_udfs::counting::Workspace::unlimited(),
-                    buffer_bytes,
-                )
-            };
+            let empty = || ColumnProfiler::new(&leaf, &self.options, &workspace, workspace.buffer_bytes(1));
             let mut whole = if parts.is_empty() { empty() } else { parts.remove(0) };
             parts.into_iter().try_for_each(|part| whole.merge(part))?;
             whole.finish(&sql_name(leaf.data_type()))

@@ -1,5 +1,7 @@
 //! `profile(table)`: one row for each column, from one read of the data.
 
+#[cfg(feature = "cluster")]
+mod cluster;
 mod exec;
 
 use std::fmt;
@@ -13,6 +15,7 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use crate::arguments::Arguments;
 use crate::plans::{Compiler, Plannable};
+pub use exec::ProfileExec;
 
 const MOST_LISTED: i64 = 10_000;
 
@@ -49,6 +52,6 @@ impl Plannable for Profile {
     }
 
     fn plan(&self, inputs: &[Arc<dyn ExecutionPlan>], compiler: &Compiler) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(exec::ProfileExec::new(&inputs[0], self.0.clone(), &compiler.job)))
+        Ok(Arc::new(ProfileExec::new(&inputs[0], self.0.clone(), &compiler.job)))
     }
 }

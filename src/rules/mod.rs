@@ -28,8 +28,15 @@ pub use lookup::Lookup;
 pub use measure::{Measure, Reading, push_measurements};
 pub use plan::SuitePlan;
 pub use results::{Outcome, Status, results_batch, results_schema};
-pub use rows::{FAILED_CHECKS, Wanted, rows_plan};
+pub use rows::{Wanted, rows_plan};
 pub use shape::usual_type;
+#[cfg(feature = "cluster")]
+pub use {
+    lookup::{LookupExec, narrow_lookup},
+    measure::{MeasureExec, split_measurements},
+};
+
+pub use crate::semantics::FAILED_CHECKS;
 
 use crate::syntax::Table;
 

@@ -189,7 +189,7 @@ impl Input {
     pub fn look_up(&mut self, key: Vec<Expr>, keys: LogicalPlan, least_count: u64) -> Result<Expr> {
         let key = key.into_iter().map(|part| self.join_subqueries(part)).collect::<Result<_>>()?;
         let column = self.new_column("found");
-        self.plan = Lookup { key, least_count, column: column.clone() }
+        self.plan = Lookup { key, least_count, column: column.clone(), ..Lookup::default() }
             .over(vec![std::mem::take(&mut self.plan), keys])?;
         Ok(Expr::Column(Column::from_name(column)))
     }

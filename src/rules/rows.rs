@@ -1,23 +1,18 @@
 //! `failed_rows` and `passed_rows`, from the same bound checks that `RUN` counts with.
 
-use std::sync::Arc;
-
-use arrow::array::{Array, AsArray, ListBuilder, StringBuilder};
 use arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::functions::core::expr_fn::coalesce;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, LogicalPlan, LogicalPlanBuilder, Operator, ScalarFunctionArgs, ScalarUDF,
-    ScalarUDFImpl, Signature, Volatility, binary_expr, cast, lit, when,
+    Expr, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, cast, lit, when,
 };
 
 use super::check::{Bound, Test};
 use super::measure::Gauge;
 use super::plan::{Input, Prepared, SuitePlan};
+use crate::semantics::{FAILED_CHECKS, Flags};
 use crate::syntax::Rule;
-
-pub const FAILED_CHECKS: &str = "failed_checks";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Wanted {
@@ -60,14 +55,14 @@ pub fn rows_plan(suite: &SuitePlan, wanted: Wanted) -> Result<LogicalPlan> {
         (0..names.len()).map(|at| datafusion::prelude::ident(flag(at))).chain([lit(false)]).collect();
     let tests = failures.into_iter().enumerate().map(|(at, failure)| failure.alias(flag(at)));
     let rows = LogicalPlanBuilder::from(input.plan).project(columns().chain(tests))?;
-    let any_failed = Flags::call(None, flags.clone());
+    let any_failed = Flags::function(None).call(flags.clone());
     match wanted {
         Wanted::Passed => rows.filter(!any_failed)?.project(columns())?.build(),
         Wanted::Failed => {
             let own = columns()
                 .filter(|column| column.try_as_col().is_none_or(|column| column.name != FAILED_CHECKS));
             rows.filter(any_failed)?
-                .project(own.chain([Flags::call(Some(names), flags).alias(FAILED_CHECKS)]))?
+                .project(own.chain([Flags::function(Some(names)).call(flags).alias(FAILED_CHECKS)]))?
                 .build()
         }
     }
@@ -83,56 +78,4 @@ fn keys_in_scope(table: &LogicalPlan, scope: Option<Expr>, key: Vec<Expr>) -> Re
     let scope = input.join_subqueries(conjunction(scope).unwrap_or(lit(true)))?;
     let key = key.into_iter().enumerate().map(|(at, part)| part.alias(format!("__key_{at}")));
     LogicalPlanBuilder::from(input.plan).filter(scope)?.project(key)?.build()
-}
-
-/// Of any number of flags: the names of those that are set, or with no names, whether any is.
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Flags {
-    names: Option<Vec<String>>,
-    signature: Signature,
-}
-
-impl Flags {
-    fn call(names: Option<Vec<String>>, flags: Vec<Expr>) -> Expr {
-        // Called volatile so that the optimizer does not copy each test into the filter.
-        ScalarUDF::from(Self {
-            names,
-            signature: Signature::variadic(vec![DataType::Boolean], Volatility::Volatile),
-        })
-        .call(flags)
-    }
-}
-
-impl ScalarUDFImpl for Flags {
-    fn name(&self) -> &str {
-        if self.names.is_some() { FAILED_CHECKS } else { "any_failed" }
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.signature
-    }
-
-    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(if self.names.is_some() { DataType::new_list(DataType::Utf8, true) } else { DataType::Boolean })
-    }
-
-    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let flags = call
-            .args
-            .iter()
-            .map(|flag| Ok(flag.to_array(call.number_rows)?.as_boolean().clone()))
-            .collect::<Result<Vec<_>>>()?;
-        let Some(names) = &self.names else {
-            let any =
-                flags[1..].iter().try_fold(flags[0].clone(), |any, flag| arrow::compute::or(&any, flag))?;
-            return Ok(ColumnarValue::Array(Arc::new(any)));
-        };
-        let set: Vec<_> =
-            flags.iter().zip(names).filter(|(flag, _)| !flag.is_empty() && flag.has_true()).collect();
-        let mut lists = ListBuilder::new(StringBuilder::new());
-        for row in 0..call.number_rows {
-            lists.append_value(set.iter().filter(|(flag, _)| flag.value(row)).map(|(_, name)| Some(name)));
-        }
-        Ok(ColumnarValue::Array(Arc::new(lists.finish())))
-    }
 }

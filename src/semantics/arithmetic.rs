@@ -88,6 +88,12 @@ pub fn rewrite(expr: Expr, schema: &DFSchema) -> Expr {
     }
 }
 
+#[cfg(feature = "cluster")]
+pub fn all() -> impl Iterator<Item = ScalarUDF> {
+    let operators = [Operator::Plus, Operator::Minus, Operator::Multiply, Operator::Divide, Operator::Modulo];
+    operators.into_iter().map(|operator| Checked::new(operator).into())
+}
+
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Checked {
     operator: Operator,

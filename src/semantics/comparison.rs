@@ -6,6 +6,7 @@ use assay_udfs::values::is_text;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::expr::InList;
+use datafusion::logical_expr::planner::RawBinaryExpr;
 use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 use datafusion::logical_expr::{
     Between, Expr, ExprSchemable, Operator, Volatility, binary_expr, cast, lit, try_cast,
@@ -179,6 +180,15 @@ fn align_text(operands: Vec<Expr>, types: &[DataType], text: Text) -> Vec<Expr> 
         None if text == Text::TryToConvert => try_cast(operand, wanted.clone()),
         _ => cast(with_seconds(operand), wanted.clone()),
     })
+}
+
+/// For a select list, whose types are asked for before [`rewrite`] has run.
+pub fn in_one_unit(mut raw: RawBinaryExpr, schema: &DFSchema) -> RawBinaryExpr {
+    if let (Ok(left), Ok(right)) = (raw.left.get_type(schema), raw.right.get_type(schema)) {
+        let mut aligned = align_times(vec![raw.left, raw.right], &[left, right], Text::Convert).into_iter();
+        (raw.left, raw.right) = (aligned.next().unwrap_or_default(), aligned.next().unwrap_or_default());
+    }
+    raw
 }
 
 /// DataFusion cannot compare times of day in different units.

@@ -63,6 +63,13 @@ pub fn widen_input(aggregate: &str, arguments: &mut [Expr]) {
     }
 }
 
+#[cfg(feature = "cluster")]
+pub fn all() -> impl Iterator<Item = ScalarUDF> {
+    use Kind::*;
+    let kinds = [SaturatingNanos, TotalNanos, InOneForm, Opaque, ForSum, ForAverage, ForDistinct, AsItIs];
+    kinds.into_iter().map(|kind| Function::new(kind, 1))
+}
+
 fn has_cast(expr: &Expr) -> bool {
     expr.exists(|part| Ok(matches!(part, Expr::Cast(_) | Expr::TryCast(_)))).unwrap_or(false)
 }
@@ -163,7 +170,8 @@ impl ScalarUDFImpl for Function {
             }
             _ => return plan_err!("AT TIME ZONE takes the name of a zone, in quotes"),
         };
-        Ok(Arc::new(Field::new(self.name(), data_type, true)))
+        let is_nullable = self.kind != Kind::InOneForm || call.arg_fields[0].is_nullable();
+        Ok(Arc::new(Field::new(self.name(), data_type, is_nullable)))
     }
 
     fn simplify(&self, mut arguments: Vec<Expr>, context: &SimplifyContext) -> Result<ExprSimplifyResult> {

@@ -7,6 +7,7 @@ mod arithmetic;
 mod casts;
 mod comparison;
 mod extremes;
+mod flags;
 mod functions;
 mod order;
 mod patterns;
@@ -19,23 +20,48 @@ use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, Result, plan_err};
+use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::planner::{
     ExprPlanner, PlannerResult, RawAggregateExpr, RawBinaryExpr, RawWindowExpr, TypePlanner,
 };
+use datafusion::logical_expr::registry::FunctionRegistry;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
-use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::{Analyzer, AnalyzerRule};
+use datafusion::prelude::SessionConfig;
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, TimezoneInfo};
 
 pub use comparison::{common_type, is_moment};
 pub use extremes::with_typed_extremes;
-pub use functions::{AT_TIME_ZONE, at_time_zone};
+pub use flags::{FAILED_CHECKS, Flags};
+pub use functions::AT_TIME_ZONE;
+pub use order::{canonical, with_canonical_keys};
 pub use strict::{strict, strict_value};
 pub use subqueries::needs_join;
 
 /// The session's time zone. Nothing depends on the machine's.
 pub const UTC: &str = "+00:00";
+
+/// A session with our functions, and our meaning of expressions.
+pub fn session(builder: SessionStateBuilder, mut config: SessionConfig) -> Result<SessionState> {
+    config.options_mut().execution.time_zone = Some(UTC.into());
+    let mut analyzer: Vec<Arc<dyn AnalyzerRule + Send + Sync>> = vec![Arc::new(Rewrite)];
+    analyzer.extend(Analyzer::new().rules);
+    let mut planners = SessionStateDefaults::default_expr_planners();
+    planners.insert(0, Arc::new(Planner));
+    let builder = builder.with_config(config).with_default_features();
+    let mut state = builder.with_expr_planners(planners).with_analyzer_rules(analyzer).build();
+    assay_udfs::register_all(&mut state)?;
+    state.register_udf(Arc::new(functions::at_time_zone()))?;
+    Ok(state)
+}
+
+/// The functions that the rewrites put into plans.
+#[cfg(feature = "cluster")]
+pub fn unnamed_functions() -> impl Iterator<Item = datafusion::logical_expr::ScalarUDF> {
+    functions::all().chain(arithmetic::all())
+}
 
 #[derive(Debug)]
 pub struct Planner;
@@ -48,6 +74,14 @@ impl ExprPlanner for Planner {
             BinaryOperator::Multiply => Operator::Multiply,
             BinaryOperator::Divide => Operator::Divide,
             BinaryOperator::Modulo => Operator::Modulo,
+            BinaryOperator::Eq
+            | BinaryOperator::NotEq
+            | BinaryOperator::Lt
+            | BinaryOperator::LtEq
+            | BinaryOperator::Gt
+            | BinaryOperator::GtEq => {
+                return Ok(PlannerResult::Original(comparison::in_one_unit(raw, schema)));
+            }
             _ => return Ok(PlannerResult::Original(raw)),
         };
         Ok(PlannerResult::Planned(arithmetic::plan(raw.left, operator, raw.right, schema)))

@@ -32,6 +32,12 @@ fn reader(content: &Content, columns: Option<Vec<usize>>) -> Result<Box<dyn Reco
 }
 
 impl DataFile for ArrowFile {
+    #[cfg(feature = "cluster")]
+    fn recipe(&self, pieces: &[usize]) -> Option<crate::sources::cluster::Recipe> {
+        use crate::sources::cluster::{Reader, Recipe};
+        Recipe::new(&self.content, Reader::Arrow, pieces.iter().copied())
+    }
+
     fn fields(&self) -> &Fields {
         &self.fields
     }

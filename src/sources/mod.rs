@@ -5,6 +5,8 @@
 //! does the listing. `lake` finds the tables under a root.
 
 mod cloud;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod content;
 mod format;
 mod ipc;
@@ -39,10 +41,17 @@ pub use table::files_read_by;
 pub use table::{FileTable, Piece};
 pub use text::{ERROR_COLUMN, error_field, is_error_column};
 pub use widen::{convert, distinct_field_names, distinct_names, places_among, usual, widen};
+#[cfg(feature = "cluster")]
+pub use {
+    cluster::{SentFile, bytes_on_cluster, can_be_reread},
+    scan::split_evenly,
+};
 
 use crate::error::Error;
 use crate::job::{Job, without_panic};
 
+/// The name of the table of the store's own files.
+pub const STORED_RESULTS: &str = "assay.results";
 /// The rows in a batch, at most.
 const BATCH_ROWS: usize = 8192;
 
@@ -115,6 +124,12 @@ trait DataFile: Debug + Send + Sync {
     /// Whether its records are not objects, and so were put in a column of their own.
     fn has_bare_values(&self) -> bool {
         false
+    }
+
+    /// `None` if only this machine can read it.
+    #[cfg(feature = "cluster")]
+    fn recipe(&self, _pieces: &[usize]) -> Option<cluster::Recipe> {
+        None
     }
 
     /// For each piece, bounds on a column's values that are safe to skip pieces by.

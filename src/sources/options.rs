@@ -9,6 +9,7 @@ use crate::arguments::{Arguments, text};
 
 /// Whatever is `None` is worked out from the file.
 #[derive(Debug, Clone, Default, PartialEq)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub struct ReadOptions {
     pub format: Option<Format>,
     /// Adds `_file`, and for text formats `_line`.
@@ -32,6 +33,7 @@ pub struct ReadOptions {
 }
 
 #[derive(Debug, Clone, PartialEq)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub(super) enum Sheet {
     Named(String),
     /// From 1.

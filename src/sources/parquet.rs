@@ -149,6 +149,12 @@ fn spell_uuids((column, field): (&ArrayRef, &FieldRef)) -> ArrayRef {
 }
 
 impl DataFile for ParquetFile {
+    #[cfg(feature = "cluster")]
+    fn recipe(&self, pieces: &[usize]) -> Option<crate::sources::cluster::Recipe> {
+        use crate::sources::cluster::{Reader, Recipe};
+        Recipe::new(&self.content, Reader::Parquet, pieces.iter().copied())
+    }
+
     fn fields(&self) -> &Fields {
         &self.fields
     }

@@ -28,12 +28,12 @@ const ROWS_WORTH_A_PASS: u64 = 10_000;
 /// the rows in the order of the files.
 #[derive(Debug, Clone)]
 pub struct FileScanExec {
-    name: String,
-    format: Format,
-    pieces: Arc<[Piece]>,
-    stretches: Arc<[Range<usize>]>,
+    pub(super) name: String,
+    pub(super) format: Format,
+    pub(super) pieces: Arc<[Piece]>,
+    pub(super) stretches: Arc<[Range<usize>]>,
     table_schema: SchemaRef,
-    columns: Arc<[usize]>,
+    pub(super) columns: Arc<[usize]>,
     properties: Arc<PlanProperties>,
     job: Arc<Job>,
 }
@@ -68,11 +68,27 @@ impl FileScanExec {
         if self.format != Format::Parquet || rows_per_piece < ROWS_WORTH_A_PASS {
             return Ok(None);
         }
-        let alone = |&column: &usize| {
-            let properties = properties(&self.table_schema, &[column], self.stretches.len())?;
-            Ok(Arc::new(Self { columns: [column].into(), properties, ..self.clone() }) as _)
-        };
-        self.columns.iter().map(alone).collect::<Result<_>>().map(Some)
+        (0..self.columns.len())
+            .map(|at| Ok(Arc::new(self.only(&[at])?) as _))
+            .collect::<Result<_>>()
+            .map(Some)
+    }
+
+    /// With only those of its columns.
+    pub fn only(&self, places: &[usize]) -> Result<Self> {
+        let columns: Arc<[usize]> = places.iter().map(|&at| self.columns[at]).collect();
+        Ok(Self {
+            properties: properties(&self.table_schema, &columns, self.stretches.len())?,
+            columns,
+            ..self.clone()
+        })
+    }
+
+    pub(super) fn description(&self) -> String {
+        let schema = self.schema();
+        let columns: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+        let (name, format, pieces) = (&self.name, self.format.name(), self.pieces.len());
+        format!("'{name}', format={format}, pieces={pieces}, columns=[{}]", columns.join(", "))
     }
 
     /// If they are known without reading.
@@ -115,7 +131,7 @@ fn properties(table: &SchemaRef, columns: &[usize], partitions: usize) -> Result
 }
 
 /// At least one stretch and at most `wanted`, of about equal size.
-fn split_evenly(sizes: &[u64], wanted: usize) -> Vec<Range<usize>> {
+pub fn split_evenly(sizes: &[u64], wanted: usize) -> Vec<Range<usize>> {
     let total: u64 = sizes.iter().map(|size| size + 1).sum();
     let (mut stretches, mut before, mut last_share) = (vec![0..0; 1], 0, None);
     for (piece, size) in sizes.iter().map(|size| size + 1).enumerate() {
@@ -131,14 +147,7 @@ fn split_evenly(sizes: &[u64], wanted: usize) -> Vec<Range<usize>> {
 
 impl DisplayAs for FileScanExec {
     fn fmt_as(&self, _: DisplayFormatType, out: &mut fmt::Formatter) -> fmt::Result {
-        let schema = self.schema();
-        let columns: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
-        let (name, format, pieces) = (&self.name, self.format.name(), self.pieces.len());
-        write!(
-            out,
-            "FileScanExec: '{name}', format={format}, pieces={pieces}, columns=[{}]",
-            columns.join(", ")
-        )
+        write!(out, "FileScanExec: {}", self.description())
     }
 }
 

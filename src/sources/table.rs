@@ -66,7 +66,7 @@ pub struct Part {
     pub(super) name: String,
     pub(super) file: Arc<dyn DataFile>,
     /// For each column of the table. It may stop short of those that are absent.
-    origins: Vec<Origin>,
+    pub(super) origins: Vec<Origin>,
 }
 
 #[derive(Debug)]

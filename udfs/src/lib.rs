@@ -24,6 +24,7 @@ use std::sync::Arc;
 use datafusion_common::Result;
 use datafusion_expr::registry::FunctionRegistry;
 
+pub use aggregate::placeholders_of_aggregate;
 pub use docs::FunctionDoc;
 pub use missing::Placeholders;
 pub use options::Options;

@@ -7,11 +7,12 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type};
 use datafusion_common::Result;
+use serde::{Deserialize, Serialize};
 
 use crate::values::{is_text, plain, test_texts};
 
 /// Words that people write where they have no value. They match in any case, with any padding.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Placeholders {
     words: Arc<[String]>,
     longest: usize,

@@ -78,10 +78,9 @@ pub fn functions(placeholders: &Placeholders) -> impl Iterator<Item = ScalarUDF>
     })
 }
 
-/// The placeholders that a function goes by, if it is `is_missing`.
+/// The placeholders that a function goes by, if it is one of these.
 pub fn placeholders_of(function: &ScalarUDF) -> Option<&Placeholders> {
-    let function = function.inner().downcast_ref::<Function>()?;
-    matches!(function.kernel, Kernel::IsMissing).then_some(&function.placeholders)
+    Some(&function.inner().downcast_ref::<Function>()?.placeholders)
 }
 
 #[derive(Debug)]

@@ -18,7 +18,7 @@ use crate::rules::Bind;
 use crate::syntax::{Macro, Table};
 
 impl Binder<'_> {
-    pub(super) fn expand_macros(&self, syntax: &mut impl VisitMut) -> Result<()> {
+    pub(in crate::engine) fn expand_macros(&self, syntax: &mut impl VisitMut) -> Result<()> {
         if self.task.engine.declared().macros.is_empty() {
             return Ok(());
         }

@@ -202,7 +202,9 @@ impl<'a> Renderer<'a> {
                 format!("({value} <> {value})")
             })
         };
-        let Some(placeholders) = assay_udfs::placeholders_of(&call.func) else {
+        let Some(placeholders) =
+            assay_udfs::placeholders_of(&call.func).filter(|_| call.name() == "is_missing")
+        else {
             return match call.name() {
                 "isnan" => is_nan(),
                 "opaque" => self.condition(input),

@@ -100,6 +100,21 @@ impl State {
         })
     }
 
+    fn take(&mut self) -> Result<Vec<ArrayRef>> {
+        match self {
+            Self::Whole(state) => state.state()?.iter().map(ScalarValue::to_array).collect(),
+            Self::Grouped(state) => state.state(EmitTo::All),
+        }
+    }
+
+    /// Takes in what was taken from a later state, whose groups are `groups` here, of `count` in all.
+    fn merge(&mut self, later: &[ArrayRef], groups: &[usize], count: usize) -> Result<()> {
+        match self {
+            Self::Whole(state) => state.merge_batch(later),
+            Self::Grouped(state) => state.merge_batch(later, groups, count),
+        }
+    }
+
     fn add(&mut self, call: &LoweredAggregate, rows: &Rows) -> Result<()> {
         let wanted = call
             .filter
@@ -149,13 +164,24 @@ impl Meter for Aggregates {
         let later = same_kind::<Self>(later)?;
         let groups: Vec<usize> = (0..later.group_count).collect();
         self.group_count = self.group_count.max(later.group_count);
-        self.states.iter_mut().zip(later.states).try_for_each(|pair| match pair {
-            (State::Whole(state), State::Whole(mut later)) => state
-                .merge_batch(&later.state()?.iter().map(ScalarValue::to_array).collect::<Result<Vec<_>>>()?),
-            (State::Grouped(state), State::Grouped(mut later)) if !groups.is_empty() => {
-                state.merge_batch(&later.state(EmitTo::All)?, &groups, self.group_count)
-            }
-            _ => Ok(()),
+        let mut pairs = self.states.iter_mut().zip(later.states).filter(|_| !groups.is_empty());
+        pairs.try_for_each(|(state, mut later)| state.merge(&later.take()?, &groups, self.group_count))
+    }
+
+    #[cfg(feature = "cluster")]
+    fn save(&mut self, groups: usize) -> Result<Vec<u8>> {
+        let states = self.states.iter_mut().filter(|_| groups > 0);
+        let saved =
+            states.map(|state| crate::cluster::pack_arrays(&state.take()?).map(serde_bytes::ByteBuf::from));
+        crate::cluster::pack(&saved.collect::<Result<Vec<_>>>()?)
+    }
+
+    #[cfg(feature = "cluster")]
+    fn load(&mut self, saved: &[u8], groups: &[usize], count: usize) -> Result<()> {
+        let mut pairs =
+            self.states.iter_mut().zip(crate::cluster::unpack::<Vec<serde_bytes::ByteBuf>>(saved)?);
+        pairs.try_for_each(|(state, saved)| {
+            state.merge(&crate::cluster::unpack_arrays(&saved)?, groups, count)
         })
     }
 

@@ -29,6 +29,14 @@ pub trait Meter: Any + Send {
     /// Takes in the meter of the rows that follow; use [`same_kind`] to get at it.
     fn merge(&mut self, later: Box<dyn Meter>) -> Result<()>;
 
+    /// What it has found in so many groups, for another machine. It is of no use afterwards.
+    #[cfg(feature = "cluster")]
+    fn save(&mut self, groups: usize) -> Result<Vec<u8>>;
+
+    /// Takes in what a meter of the rows that follow has saved. Its groups are `groups` here, of `count` in all.
+    #[cfg(feature = "cluster")]
+    fn load(&mut self, saved: &[u8], groups: &[usize], count: usize) -> Result<()>;
+
     /// Fills in the reading of each group, which has its `rows` already.
     fn finish(&mut self, groups: &Groups, readings: &mut [Reading]) -> Result<()>;
 }
@@ -40,9 +48,9 @@ pub fn same_kind<M: Meter>(meter: Box<dyn Meter>) -> Result<Box<M>> {
 }
 
 /// A slice with its measurements, each under its place in the plan. What cannot run has its reason.
-struct Section {
-    slice: Result<Slice, Error>,
-    meters: Vec<(usize, Result<NewMeter, Error>)>,
+pub(super) struct Section {
+    pub slice: Result<Slice, Error>,
+    pub meters: Vec<(usize, Result<NewMeter, Error>)>,
     /// A slice numbers the groups of one run at a time.
     turn: Mutex<()>,
 }
@@ -50,11 +58,14 @@ struct Section {
 #[derive(Clone)]
 pub struct MeasureExec {
     input: Arc<dyn ExecutionPlan>,
-    sections: Arc<[Section]>,
+    pub(super) sections: Arc<[Section]>,
     /// How many measurements count keys, and so share the memory for buffers.
     tallies: usize,
-    job: Arc<Job>,
+    pub(super) job: Arc<Job>,
     properties: Arc<PlanProperties>,
+    /// With the schema that they are over.
+    #[cfg(feature = "cluster")]
+    pub(super) planned: Arc<(Vec<Measurement>, datafusion::common::DFSchema)>,
 }
 
 impl MeasureExec {
@@ -79,6 +90,8 @@ impl MeasureExec {
                 .count(),
             job: Arc::clone(&compiler.job),
             properties: plans::properties(Reading::batch(&[])?.schema(), 1),
+            #[cfg(feature = "cluster")]
+            planned: Arc::new((measurements.to_vec(), compiler.schema.clone())),
         })
     }
 
@@ -93,7 +106,12 @@ impl MeasureExec {
         Reading::batch(&self.sections.iter().flat_map(of_section).collect::<Vec<_>>())
     }
 
-    async fn measure(self, context: Arc<TaskContext>) -> Result<RecordBatch> {
+    /// `finish` is given each section's state over all the rows.
+    pub(super) async fn measure<T: Send + 'static>(
+        self,
+        context: Arc<TaskContext>,
+        finish: impl FnOnce(&[Section], Vec<State>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let buffer_bytes = self
             .job
             .workspace
@@ -114,9 +132,9 @@ impl MeasureExec {
                 partitions.into_iter().map(|(_, states)| states.into_iter()).collect();
             let merged = |section: &Section| {
                 let states = partitions.iter_mut().filter_map(Iterator::next);
-                states.reduce(State::merge).unwrap_or_else(|| section.start(buffer_bytes)).finish(section)
+                states.reduce(State::merge).unwrap_or_else(|| section.start(buffer_bytes))
             };
-            Reading::batch(&sections.iter().flat_map(merged).collect::<Vec<_>>())
+            finish(&sections, sections.iter().map(merged).collect())
         };
         self.job.compute(finish).await
     }
@@ -155,7 +173,12 @@ impl Section {
         }
     }
 
-    fn start(&self, buffer_bytes: usize) -> State {
+    pub fn readings(sections: &[Self], states: Vec<State>) -> Result<RecordBatch> {
+        let readings = states.into_iter().zip(sections).flat_map(|(state, section)| state.finish(section));
+        Reading::batch(&readings.collect::<Vec<_>>())
+    }
+
+    pub fn start(&self, buffer_bytes: usize) -> State {
         let start = |(_, new): &(usize, Result<NewMeter, Error>)| {
             Ok(new.as_ref().map_err(Error::clone)?(buffer_bytes)?)
         };
@@ -164,14 +187,17 @@ impl Section {
 }
 
 /// One section in one partition.
-struct State {
+pub(super) struct State {
     /// In each group.
-    rows: Vec<u64>,
-    meters: Vec<Result<Box<dyn Meter>, Error>>,
+    pub rows: Vec<u64>,
+    pub meters: Vec<Result<Box<dyn Meter>, Error>>,
 }
 
 /// Runs a step on a meter that still works. If it fails, the error takes the meter's place.
-fn attempt(slot: &mut Result<Box<dyn Meter>, Error>, step: impl FnOnce(&mut dyn Meter) -> Result<()>) {
+pub(super) fn attempt(
+    slot: &mut Result<Box<dyn Meter>, Error>,
+    step: impl FnOnce(&mut dyn Meter) -> Result<()>,
+) {
     if let Ok(meter) = slot
         && let Err(error) = without_panic(|| step(meter.as_mut()))
     {
@@ -274,6 +300,6 @@ impl ExecutionPlan for MeasureExec {
     }
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        Ok(plans::stream_of(self.schema(), self.clone().measure(context)))
+        Ok(plans::stream_of(self.schema(), self.clone().measure(context, Section::readings)))
     }
 }

@@ -4,9 +4,13 @@
 //! which one that fails does not stop the others.
 
 mod aggregates;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod exec;
 mod kernels;
 mod on_views;
+#[cfg(feature = "cluster")]
+mod passes;
 mod reading;
 mod remote;
 mod repeats;
@@ -21,7 +25,9 @@ use datafusion::logical_expr::{Expr, LogicalPlan, expr_vec_fmt, lit};
 use datafusion::physical_plan::ExecutionPlan;
 
 use crate::plans::{Compiler, Plannable};
-pub(super) use exec::MeasureExec;
+pub use exec::MeasureExec;
+#[cfg(feature = "cluster")]
+pub use passes::split_measurements;
 pub use reading::Reading;
 pub use remote::push_measurements;
 pub use row_counts::SAMPLED_ROWS;

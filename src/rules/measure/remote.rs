@@ -61,22 +61,26 @@ pub fn push_measurements(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> 
         let narrowing = Optimizer::with_rules(vec![Arc::new(OptimizeProjections::new())]);
         parts.push(narrowing.optimize(here, &OptimizerContext::new(), |_, _| {})?);
     }
-    Ok(Transformed::yes(match parts.len() {
+    union_of(parts).map(Transformed::yes)
+}
+
+pub(super) fn union_of(mut parts: Vec<LogicalPlan>) -> Result<LogicalPlan> {
+    Ok(match parts.len() {
         1 => parts.remove(0),
         _ => LogicalPlan::Union(Union::try_new(parts.into_iter().map(Arc::new).collect())?),
-    }))
+    })
 }
 
 /// The aggregates to ask for, and the measurements as they read their results.
 #[derive(Default)]
-struct Query {
-    aggregates: IndexSet<Expr>,
+pub(super) struct Query {
+    pub aggregates: IndexSet<Expr>,
     measurements: Vec<Measurement>,
 }
 
 impl Query {
     /// False for a measurement that is not a matter of aggregates.
-    fn add(&mut self, measurement: &Measurement) -> Result<bool> {
+    pub fn add(&mut self, measurement: &Measurement) -> Result<bool> {
         let Measurement { scope, by, gauge, .. } = measurement;
         let mut ask = |mut call: Expr, wanted: Option<Expr>| {
             if let Expr::AggregateFunction(call) = &mut call {
@@ -135,14 +139,21 @@ impl Query {
     }
 
     fn plan(self, by: &[Expr], database: &Pushable, table: &DFSchema) -> Option<LogicalPlan> {
-        let aggregates = Vec::from_iter(self.aggregates);
-        let names =
-            (0..by.len()).map(|at| format!("group_{at}")).chain((0..).map(|at| format!("value_{at}")));
+        let (names, aggregates) = (self.column_names(by), Vec::from_iter(self.aggregates.iter().cloned()));
         let field = |(expr, name): (&Expr, String)| Some(Field::new(name, expr.get_type(table).ok()?, true));
         let fields: Vec<Field> = by.iter().chain(&aggregates).zip(names).map(field).collect::<Option<_>>()?;
         let schema = Arc::new(DFSchema::from_unqualified_fields(fields.into(), HashMap::new()).ok()?);
-        let results = database.aggregate(by, &aggregates, &schema)?;
-        Measure { measurements: self.measurements, may_push: false }.over(vec![results]).ok()
+        self.over(database.aggregate(by, &aggregates, &schema)?).ok()
+    }
+
+    /// Of the groups and then the aggregates.
+    pub fn column_names(&self, by: &[Expr]) -> Vec<String> {
+        let values = (0..self.aggregates.len()).map(|at| format!("value_{at}"));
+        (0..by.len()).map(|at| format!("group_{at}")).chain(values).collect()
+    }
+
+    pub fn over(self, results: LogicalPlan) -> Result<LogicalPlan> {
+        Measure { measurements: self.measurements, may_push: false }.over(vec![results])
     }
 }
 
@@ -184,6 +195,16 @@ impl Meter for Counted {
         let later = same_kind::<Self>(later)?;
         self.found.extend(later.found);
         self.inner.merge(later.inner)
+    }
+
+    #[cfg(feature = "cluster")]
+    fn save(&mut self, _: usize) -> Result<Vec<u8>> {
+        datafusion::common::internal_err!("ready-made counts are judged by the client")
+    }
+
+    #[cfg(feature = "cluster")]
+    fn load(&mut self, _: &[u8], _: &[usize], _: usize) -> Result<()> {
+        self.save(0).map(drop)
     }
 
     fn finish(&mut self, groups: &Groups, readings: &mut [Reading]) -> Result<()> {

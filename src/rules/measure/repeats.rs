@@ -37,7 +37,7 @@ pub fn compile(key: &[Expr], slice: &Slice, compiler: &Compiler) -> Result<NewMe
     );
     Ok(Box::new(move |buffer_bytes| {
         let tally = KeyTally::new(&spec.layout, &workspace, buffer_bytes);
-        Ok(Box::new(Repeats { spec: Arc::clone(&spec), tally, unknown: Vec::new() }))
+        Ok(Box::new(Repeats { spec: Arc::clone(&spec), tally, unknown: Vec::new(), found: Vec::new() }))
     }))
 }
 
@@ -45,6 +45,39 @@ struct Repeats {
     spec: Arc<Spec>,
     tally: KeyTally,
     unknown: Vec<u64>,
+    /// By group, once the tally has been read.
+    found: Vec<Found>,
+}
+
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
+struct Found {
+    failed: u64,
+    /// The least keys are shown, since the order in which they are found is not fixed.
+    least: Vec<(Vec<u8>, u64)>,
+}
+
+impl Found {
+    fn offer(&mut self, key: &[u8], count: u64) {
+        if self.least.get(EXAMPLES - 1).is_none_or(|(last, _)| key < &last[..]) {
+            self.least
+                .insert(self.least.partition_point(|(other, _)| &other[..] < key), (key.to_vec(), count));
+            self.least.truncate(EXAMPLES);
+        }
+    }
+}
+
+impl Repeats {
+    fn read_tally(&mut self, groups: usize) -> Result<()> {
+        self.found.resize(groups, Found::default());
+        let (found, is_grouped) = (&mut self.found, self.spec.is_grouped);
+        self.tally.for_each_repeat(|key, count| {
+            let grouped = key.split_first_chunk().filter(|_| is_grouped);
+            let (group, key) =
+                grouped.map_or((0, key), |(group, key)| (u64::from_be_bytes(*group) as usize, key));
+            found[group].failed += count;
+            found[group].offer(key, count);
+        })
+    }
 }
 
 impl Meter for Repeats {
@@ -68,32 +101,41 @@ impl Meter for Repeats {
         self.tally.merge(later.tally)
     }
 
+    /// Each task has been sent keys that no other has.
+    #[cfg(feature = "cluster")]
+    fn save(&mut self, groups: usize) -> Result<Vec<u8>> {
+        self.read_tally(groups)?;
+        crate::cluster::pack(&(&self.unknown, &self.found))
+    }
+
+    #[cfg(feature = "cluster")]
+    fn load(&mut self, saved: &[u8], groups: &[usize], count: usize) -> Result<()> {
+        let (unknown, found): (Vec<u64>, Vec<Found>) = crate::cluster::unpack(saved)?;
+        super::cluster::add_by_group(&mut self.unknown, &unknown, groups, count);
+        self.found.resize(count, Found::default());
+        for (&group, found) in groups.iter().zip(found) {
+            self.found[group].failed += found.failed;
+            found.least.iter().for_each(|(key, count)| self.found[group].offer(key, *count));
+        }
+        Ok(())
+    }
+
     fn finish(&mut self, _: &Groups, readings: &mut [Reading]) -> Result<()> {
         readings.iter_mut().zip(&self.unknown).for_each(|(reading, &unknown)| reading.unknown = unknown);
-        // The least keys are shown, since the order in which they are found is not fixed.
-        let mut least: Vec<Vec<(Vec<u8>, u64)>> = vec![Vec::new(); readings.len()];
+        self.read_tally(readings.len())?;
         let spec = &self.spec;
-        self.tally.for_each_repeat(|key, count| {
-            let group = key
-                .first_chunk()
-                .filter(|_| spec.is_grouped)
-                .map_or(0, |group| u64::from_be_bytes(*group) as usize);
-            readings[group].failed += count;
-            let kept = &mut least[group];
-            if kept.get(EXAMPLES - 1).is_none_or(|(last, _)| key < &last[..]) {
-                kept.insert(kept.partition_point(|(other, _)| &other[..] < key), (key.to_vec(), count));
-                kept.truncate(EXAMPLES);
-            }
-        })?;
-        for (reading, kept) in readings.iter_mut().zip(least).filter(|(_, kept)| !kept.is_empty()) {
+        for (reading, found) in readings.iter_mut().zip(&self.found).filter(|(_, found)| found.failed > 0) {
+            reading.failed = found.failed;
             let example = |(key, count): &(Vec<u8>, u64)| {
+                // The layout begins with the number of a group.
+                let key = &[&[0; 8][..8 * usize::from(spec.is_grouped)], key].concat();
                 let parts =
                     spec.layout.spell(key)?.into_iter().skip(usize::from(spec.is_grouped)).zip(&spec.types);
                 let parts: Vec<String> =
                     parts.map(|(part, data_type)| show_one(&part, is_text(data_type))).collect();
                 Ok(format!("{} ×{count}", tuple(&parts)))
             };
-            reading.detail = Some(kept.iter().map(example).collect::<Result<Vec<_>>>()?.join(", "));
+            reading.detail = Some(found.least.iter().map(example).collect::<Result<Vec<_>>>()?.join(", "));
         }
         Ok(())
     }

@@ -67,6 +67,13 @@ pub fn count_rows(counts: &mut Vec<u64>, marked: &BooleanBuffer, rows: &Rows) {
 }
 
 impl RowCounts {
+    fn add_samples(&mut self, later: impl Iterator<Item = (usize, Vec<String>)>) {
+        for (group, samples) in later {
+            let own = self.samples.entry(group).or_default();
+            own.extend(samples.into_iter().take(self.spec.sampled_rows.saturating_sub(own.len())));
+        }
+    }
+
     /// Counts the failing rows, and returns those that are among their group's first.
     fn count_failed(&mut self, failed: &BooleanBuffer, rows: &Rows) -> Vec<u32> {
         self.failed.resize(rows.group_count, 0);
@@ -118,10 +125,22 @@ impl Meter for RowCounts {
         let later = same_kind::<Self>(later)?;
         add_counts(&mut self.failed, &later.failed);
         add_counts(&mut self.unknown, &later.unknown);
-        later
-            .samples
-            .into_iter()
-            .for_each(|(group, samples)| self.samples.entry(group).or_default().extend(samples));
+        self.add_samples(later.samples.into_iter());
+        Ok(())
+    }
+
+    #[cfg(feature = "cluster")]
+    fn save(&mut self, _: usize) -> Result<Vec<u8>> {
+        crate::cluster::pack(&(&self.failed, &self.unknown, &self.samples))
+    }
+
+    #[cfg(feature = "cluster")]
+    fn load(&mut self, saved: &[u8], groups: &[usize], count: usize) -> Result<()> {
+        let (failed, unknown, samples): (Vec<u64>, Vec<u64>, HashMap<usize, Vec<String>>) =
+            crate::cluster::unpack(saved)?;
+        super::cluster::add_by_group(&mut self.failed, &failed, groups, count);
+        super::cluster::add_by_group(&mut self.unknown, &unknown, groups, count);
+        self.add_samples(samples.into_iter().map(|(group, samples)| (groups[group], samples)));
         Ok(())
     }
 

@@ -17,6 +17,7 @@ use super::kernels;
 use crate::job::lock;
 use crate::limits;
 use crate::plans::Compiler;
+use crate::semantics::canonical;
 
 pub struct Slice {
     /// The columns that its measurements read: only they are filtered.
@@ -63,7 +64,10 @@ impl Slice {
             .map(|&at| compiler.schema.qualified_field(at))
             .map(|(table, field)| (table.cloned(), Arc::clone(field)));
         let schema = DFSchema::new_with_metadata(fields.collect(), Default::default())?;
-        let by: Vec<_> = by.iter().map(|part| compiler.compile(part, &schema)).collect::<Result<_>>()?;
+        let by: Vec<_> = by
+            .iter()
+            .map(|part| compiler.compile(&canonical(part.clone(), &schema), &schema))
+            .collect::<Result<_>>()?;
         let field =
             |part: &Arc<dyn PhysicalExpr>| Ok(Field::new("", part.data_type(schema.as_arrow())?, true));
         let key = Arc::new(Schema::new(by.iter().map(field).collect::<Result<Vec<_>>>()?));
@@ -88,19 +92,28 @@ impl Slice {
             batch =
                 filter_record_batch(&batch, scope.evaluate(all)?.into_array(all.num_rows())?.as_boolean())?;
         }
-        let Some(known) = &self.groups else {
+        if !self.is_grouped() {
             return Ok(Rows { batch, groups: None, group_count: 1 });
-        };
-        let (key, mut groups) = (evaluate_expressions_to_arrays(&self.by, &batch)?, Vec::new());
+        }
+        let (groups, group_count) = self.number(&evaluate_expressions_to_arrays(&self.by, &batch)?)?;
+        Ok(Rows { batch, groups: Some(groups), group_count })
+    }
+
+    /// The group of each key, and how many groups there are so far.
+    pub fn number(&self, key: &[ArrayRef]) -> Result<(Vec<usize>, usize)> {
+        let Some(known) = &self.groups else { return Ok((vec![0], 1)) };
+        let mut groups = Vec::new();
         let mut known = lock(known);
-        known.intern(&key, &mut groups)?;
+        if !key.is_empty() {
+            known.intern(key, &mut groups)?;
+        }
         if known.len() > limits::GROUPS {
             return exec_err!(
                 "BY makes more than {} groups, and each would be a row of results",
                 limits::GROUPS
             );
         }
-        Ok(Rows { batch, groups: Some(groups), group_count: known.len() })
+        Ok((groups, known.len()))
     }
 
     pub fn finish(&self) -> Result<Groups> {

@@ -18,12 +18,22 @@ use crate::error::Explained;
 use crate::job::{Job, without_panic};
 use crate::limits;
 use crate::mask::masked_text;
-use crate::sources::{self, Listed, ReadOptions};
+use crate::sources::{self, Content, Listed, ReadOptions};
 
 /// Rows are sketched together up to these limits. Within them, distinct values are counted exactly.
 const MOST_ROWS: usize = 256 << 10;
 const MOST_CELLS: usize = 4 << 20;
 const MOST_BYTES: usize = 256 << 20;
+
+/// From an object store, this many files are asked for at once, and this much of each.
+pub const FETCHED_FILES: usize = 32;
+const FETCHED_BYTES: u64 = 1 << 20;
+
+/// Plans `VERSIONED BY` for a file's columns.
+pub type VersionPlanner<'a> = dyn Fn(&SchemaRef) -> Result<Versioning> + Sync + 'a;
+
+/// A file, with the version that its path gives it.
+pub type Unread = (Listed, Option<String>);
 
 /// `None` has the rows whose version is NULL.
 pub type ByVersion = BTreeMap<Option<String>, Sketch>;
@@ -138,8 +148,34 @@ fn check_count(versions: usize) -> Result<()> {
     }
 }
 
+/// `by_row` comes before the version that each file has.
+pub fn sketch_files(
+    files: &[Unread],
+    options: &ReadOptions,
+    placeholders: &Placeholders,
+    by_row: Option<&VersionPlanner>,
+    job: &Job,
+) -> Result<Vec<ByVersion>> {
+    let read = |(file, version): Unread| {
+        let (bytes, fixed) = (file.content.len(), |_: &SchemaRef| Ok(Versioning::Fixed(version.clone())));
+        let sketches = match file.is_blank() {
+            true => ByVersion::from_iter(by_row.is_none().then(|| (version.clone(), Sketch::default()))),
+            false => sketch_file(file, options, placeholders, by_row.unwrap_or(&fixed), job)?,
+        };
+        job.progress.advance(bytes);
+        Ok(sketches)
+    };
+    let mut all: Vec<Result<ByVersion>> = Vec::new();
+    for files in files.chunks(FETCHED_FILES) {
+        let mut fetched = files.to_vec();
+        Content::fetch_ends(fetched.iter_mut().map(|(file, _)| &mut file.content), FETCHED_BYTES)?;
+        all.par_extend(fetched.into_par_iter().map(read));
+    }
+    all.into_iter().collect()
+}
+
 /// A file is opened by itself, so that its sketch depends on no other.
-pub(super) fn sketch_file(
+fn sketch_file(
     file: Listed,
     options: &ReadOptions,
     placeholders: &Placeholders,

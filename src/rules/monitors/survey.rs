@@ -2,29 +2,32 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use arrow::datatypes::SchemaRef;
 use assay_udfs::Placeholders;
 use datafusion::common::Result;
 use rayon::prelude::*;
 
 use super::calendar::time_of;
 use super::memory::{KnownFile, Memory, Part, Record, Version};
-use super::reading::{ByVersion, Versioning, dates_of, sketch_file};
+use super::reading::{ByVersion, Unread, dates_of};
 use super::sketch::Sketch;
 use super::{Digest, stable_hash};
 use crate::history::{Place, Shelf};
 use crate::job::Job;
-use crate::sources::{Content, Listed, ReadOptions};
+use crate::sources::{Listed, ReadOptions};
 
-/// From an object store, this many files are asked for at once, and this much of each.
-const FETCHED_FILES: usize = 32;
-const FETCHED_BYTES: u64 = 1 << 20;
 const MERGED_AT_ONCE: usize = 32;
 /// Changes when sketches of the same rows would. Those of files are then made again.
 const SKETCH_FORMAT: u32 = 1;
 
-/// Plans `VERSIONED BY` for a file's columns.
-type VersionPlanner<'a> = dyn Fn(&SchemaRef) -> Result<Versioning> + Sync + 'a;
+/// Makes the sketches of new files.
+pub struct Reader<'a> {
+    pub options: &'a ReadOptions,
+    pub placeholders: &'a Placeholders,
+    /// Whether rows say what version they are of. If not, dates in the paths do.
+    pub is_by_row: bool,
+    pub files_at_once: usize,
+    pub read: &'a dyn Fn(&[Unread]) -> Result<Vec<ByVersion>>,
+}
 
 /// One dataset, with what is remembered of it.
 pub struct Watch {
@@ -63,17 +66,10 @@ impl Watch {
         Ok(Self { old: shelf.head()?.unwrap_or_default(), shelf, now: now.as_second() })
     }
 
-    /// Without `by_row`, dates in the paths are versions.
-    pub fn survey_files(
-        mut self,
-        files: &[Listed],
-        options: &ReadOptions,
-        placeholders: &Placeholders,
-        by_row: Option<&VersionPlanner>,
-        job: &Job,
-    ) -> Result<Survey> {
-        let dates = by_row.is_none().then(|| dates_of(files)).flatten();
-        let is_dated = by_row.is_some() || dates.is_some();
+    pub fn survey_files(mut self, files: &[Listed], reader: &Reader, job: &Job) -> Result<Survey> {
+        let Reader { options, placeholders, is_by_row, .. } = reader;
+        let dates = (!is_by_row).then(|| dates_of(files)).flatten();
+        let is_dated = *is_by_row || dates.is_some();
         let manner = stable_hash(&format!("{SKETCH_FORMAT} {is_dated} {options:?} {placeholders:?}"));
         let remembered =
             std::mem::take(&mut self.old.files).into_iter().filter(|_| manner == self.old.manner);
@@ -89,17 +85,7 @@ impl Watch {
         let unread: Vec<usize> = (0..files.len()).filter(|&place| known[place].is_none()).collect();
         job.progress.expect(unread.iter().map(|&place| files[place].content.len()).sum());
 
-        let read = |(&place, file): (&usize, Listed)| {
-            let (bytes, version) = (
-                file.content.len(),
-                dates.as_ref().map_or(Some(String::new()), |dates| dates[place].clone()),
-            );
-            let fixed = |_: &SchemaRef| Ok(Versioning::Fixed(version.clone()));
-            let sketches = match file.is_blank() {
-                true => ByVersion::from_iter(by_row.is_none().then(|| (version.clone(), Sketch::default()))),
-                false => sketch_file(file, options, placeholders, by_row.unwrap_or(&fixed), job)?,
-            };
-            job.progress.advance(bytes);
+        let keep = |(&place, sketches): (&usize, ByVersion)| {
             let part = |(version, sketch): (_, Sketch)| {
                 Ok(Part { version, rows: sketch.rows, sketch: self.shelf.put(&sketch)? })
             };
@@ -108,10 +94,12 @@ impl Watch {
                 parts: sketches.into_iter().map(part).collect::<Result<_>>()?,
             })
         };
-        for places in unread.chunks(FETCHED_FILES) {
-            let mut fetched: Vec<Listed> = places.iter().map(|&place| files[place].clone()).collect();
-            Content::fetch_ends(fetched.iter_mut().map(|file| &mut file.content), FETCHED_BYTES)?;
-            let sketched: Vec<Result<KnownFile>> = places.par_iter().zip(fetched).map(read).collect();
+        let version = |place: usize| dates.as_ref().map_or(Some(String::new()), |dates| dates[place].clone());
+        for places in unread.chunks(reader.files_at_once) {
+            let new: Vec<Unread> =
+                places.iter().map(|&place| (files[place].clone(), version(place))).collect();
+            let sketched: Vec<Result<KnownFile>> =
+                places.par_iter().zip((reader.read)(&new)?).map(keep).collect();
             for (&place, file) in places.iter().zip(sketched) {
                 known[place] = Some(file?);
             }

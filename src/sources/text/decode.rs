@@ -12,7 +12,9 @@ const STEP_BYTES: u64 = 1 << 20;
 
 /// Text that starts at `start`, after any byte-order mark. It is checked as it is read.
 #[derive(Debug, Clone)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub struct Text {
+    #[cfg_attr(feature = "cluster", serde(skip))]
     pub content: Content,
     pub start: u64,
 }

@@ -20,6 +20,7 @@ const DECIMAL_DIGITS: usize = 38;
 
 /// How cells are to be understood.
 #[derive(Debug)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub struct Rules {
     pub all_text: bool,
     text: Vec<String>,

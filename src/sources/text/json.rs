@@ -164,8 +164,9 @@ fn is_cut_short(error: &JiterErrorType) -> bool {
     )
 }
 
-#[derive(Debug)]
-struct JsonFile {
+#[derive(Debug, Clone)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
+pub struct JsonFile {
     text: Text,
     pieces: Vec<Piece>,
     fields: Fields,
@@ -175,6 +176,12 @@ struct JsonFile {
 }
 
 impl JsonFile {
+    #[cfg(feature = "cluster")]
+    pub fn reading(mut self, content: Content) -> Self {
+        self.text.content = content;
+        self
+    }
+
     fn convert(&self, piece: &Piece, wanted: &[usize]) -> Result<RecordBatch> {
         let bytes = pieces::read(&self.text, piece)?;
         let text = pieces::as_utf8(&bytes, true).map_err(changed)?;
@@ -208,6 +215,14 @@ impl JsonFile {
 }
 
 impl DataFile for JsonFile {
+    #[cfg(feature = "cluster")]
+    fn recipe(&self, pieces: &[usize]) -> Option<crate::sources::cluster::Recipe> {
+        use crate::sources::cluster::{Reader, Recipe};
+        let own =
+            Self { pieces: pieces.iter().map(|&piece| self.pieces[piece].clone()).collect(), ..self.clone() };
+        Recipe::new(&self.text.content, Reader::Json(Box::new(own)), 0..pieces.len())
+    }
+
     super::pieces_of_text!();
 
     fn has_bare_values(&self) -> bool {

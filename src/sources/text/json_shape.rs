@@ -156,6 +156,7 @@ impl Shape {
 }
 
 #[derive(Debug, Clone)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub enum Plan {
     Scalar(Reading),
     List(Box<Plan>),

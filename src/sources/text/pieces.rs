@@ -20,6 +20,7 @@ const SLACK_BYTES: u64 = 16 << 10;
 const WAVE: usize = 16;
 
 #[derive(Debug, Clone)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub struct Piece {
     pub bytes: Range<u64>,
     pub first_line: u64,

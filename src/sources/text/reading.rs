@@ -18,6 +18,7 @@ use super::pieces::changed;
 
 /// A column's type, with what is needed to read its cells. `point` is the decimal mark.
 #[derive(Debug, Clone, Copy, PartialEq)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub enum Reading {
     Text,
     Boolean,

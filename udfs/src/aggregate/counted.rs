@@ -3,10 +3,9 @@
 use arrow::array::{ArrayRef, LargeBinaryArray};
 use datafusion_common::{Result, internal_err};
 
-use super::{State, for_each_record, from_bytes, save_each};
-use crate::counting::{Distribution, KeyCounts, Tally, Workspace, record};
+use super::{State, save_each};
+use crate::counting::{Distribution, Tally, Workspace, record};
 use crate::metrics::{Counted, Frequencies, Reading};
-use crate::values::Value;
 
 #[derive(Debug)]
 pub struct Counts {
@@ -32,22 +31,7 @@ impl State for Counts {
     }
 
     fn merge(&mut self, _: usize, records: &[u8]) -> Result<()> {
-        match &mut self.tally {
-            Tally::Texts(tally) => for_each_record(records, |bytes, count| {
-                tally.add(bytes, count);
-                tally.settle()
-            }),
-            Tally::Keys(tally) => {
-                let mut pairs = Vec::new();
-                for_each_record(records, |bytes, count| {
-                    if let Value::Key(key) = from_bytes(&self.metric.kind, bytes)? {
-                        pairs.push((key, count));
-                    }
-                    Ok(())
-                })?;
-                tally.add_counted(KeyCounts::from_pairs(pairs))
-            }
-        }
+        self.tally.add_records(records)
     }
 
     fn save(&mut self, _: usize) -> Result<LargeBinaryArray> {

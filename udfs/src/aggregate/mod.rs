@@ -39,6 +39,11 @@ pub fn functions(placeholders: &Placeholders) -> impl Iterator<Item = AggregateU
     })
 }
 
+/// The placeholders that an aggregate goes by, if it is one of these.
+pub fn placeholders_of_aggregate(function: &AggregateUDF) -> Option<&Placeholders> {
+    Some(&function.inner().downcast_ref::<Function>()?.placeholders)
+}
+
 /// An accumulator of one group, with no planner needed.
 pub fn accumulator(metric: &Metric) -> Box<dyn Accumulator> {
     let mut state = match metric {

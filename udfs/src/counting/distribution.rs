@@ -3,7 +3,8 @@
 use datafusion_common::{Result, internal_err};
 
 use super::number_tally::Run;
-use super::{KeyCounts, NumberTally};
+use super::outline::Outline;
+use super::{KeyCounts, NumberTally, Round, Window};
 
 #[derive(Debug)]
 struct Stretch {
@@ -16,6 +17,8 @@ struct Stretch {
 pub struct Distribution {
     stretches: Vec<Stretch>,
     rows: u64,
+    /// In place of the stretches, where the keys are on other machines.
+    outline: Option<Box<Outline>>,
 }
 
 impl Distribution {
@@ -46,6 +49,16 @@ impl Distribution {
         Ok(distribution)
     }
 
+    /// From now on, answers come from lumps, and hold only if [`Self::take_doubts`] then gives nothing.
+    pub fn add_round(&mut self, round: Round) -> Result<()> {
+        self.rows = self.outline.get_or_insert_default().add(round)?;
+        Ok(())
+    }
+
+    pub fn take_doubts(&mut self) -> Vec<Window> {
+        self.outline.as_mut().map(|outline| outline.take_doubts()).unwrap_or_default()
+    }
+
     fn push(&mut self, first_key: u64, rows: u64, run: Run) {
         self.stretches.push(Stretch { first_key, rows_before: self.rows, run });
         self.rows += rows;
@@ -68,6 +81,9 @@ impl Distribution {
 
     /// How many rows have a key for which `is_low` holds. It must hold for a prefix of the keys.
     pub fn rows_while(&self, is_low: impl Fn(u64) -> bool) -> Result<u64> {
+        if let Some(outline) = &self.outline {
+            return outline.rows_while(&is_low);
+        }
         let after = self.stretches.partition_point(|stretch| is_low(stretch.first_key));
         let Some(stretch) = self.stretches[..after].last() else {
             return Ok(0);
@@ -78,6 +94,9 @@ impl Distribution {
 
     /// The key of the row that has `rank` rows before it.
     pub fn key_at(&self, rank: u64) -> Result<u64> {
+        if let Some(outline) = &self.outline {
+            return outline.key_at(rank);
+        }
         let after = self.stretches.partition_point(|stretch| stretch.rows_before <= rank);
         if let Some(stretch) = self.stretches[..after].last() {
             let (counted, mut left) = (stretch.run.read_all()?, rank - stretch.rows_before);

@@ -8,7 +8,9 @@ mod distribution;
 mod key_set;
 mod keys;
 mod number_tally;
+mod outline;
 pub mod record;
+mod scatter;
 mod text_tally;
 mod workspace;
 
@@ -16,6 +18,8 @@ pub use distribution::Distribution;
 pub use key_set::KeySet;
 pub use keys::{KeyLayout, KeyTally};
 pub use number_tally::{KeyCounts, NumberTally};
+pub use outline::{Lump, Round, Window};
+pub use scatter::{BUCKETS, Scatter, bucket_of};
 pub use text_tally::{TextCounts, TextTally};
 pub use workspace::{Block, Workspace};
 
@@ -55,6 +59,10 @@ impl Tally {
             (Self::Texts(tally), Self::Texts(other)) => tally.merge(other),
             _ => internal_err!("tallies of different kinds cannot merge"),
         }
+    }
+
+    pub fn into_keys(self) -> Option<NumberTally> {
+        if let Self::Keys(tally) = self { Some(tally) } else { None }
     }
 
     pub fn memory(&self) -> usize {

@@ -3,13 +3,14 @@
 use std::sync::LazyLock;
 
 use jiff::civil::{Date, date};
+use serde::{Deserialize, Serialize};
 
 use super::{Locale, digits, eat};
 
 const NANOS_PER_SECOND: i64 = 1_000_000_000;
 
 /// How to read `01/02/2024`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DayOrder {
     DayFirst,
     MonthFirst,

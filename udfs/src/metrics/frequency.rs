@@ -5,6 +5,7 @@ use std::collections::BinaryHeap;
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use datafusion_common::Result;
+use serde::{Deserialize, Serialize};
 
 use super::lists::Lists;
 use super::{Counted, Definition, Metric, Prepare, Reading, Returns, counts};
@@ -170,7 +171,7 @@ fn list(kind: &Kind, groups: &[Frequencies], side: fn(&Frequencies) -> Option<&L
 }
 
 /// What is known of a column from seeing each different value once.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Frequencies {
     pub(crate) rows: u64,
     pub(crate) distinct: u64,
@@ -235,7 +236,7 @@ impl Frequencies {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Entry {
     rank: u64,
     value: OwnedValue,
@@ -243,7 +244,7 @@ struct Entry {
 }
 
 /// The `wanted` least entries.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 struct Leaders {
     wanted: usize,
     heap: BinaryHeap<Entry>,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use datafusion_common::{Result, plan_err};
+use serde::{Deserialize, Serialize};
 
 use super::{Counted, Definition, Metric, Prepare, Ranked, Reading, Returns, counts};
 use crate::counting::{Distribution, KeyCounts};
@@ -107,10 +108,12 @@ impl Ranked for Outliers {
 }
 
 /// The mean and deviation of the finite values, and counts of the others.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Moments {
     finite: u64,
     mean: f64,
+    /// Of whole numbers it is exact, so the mean does not depend on how they were divided.
+    total: f64,
     /// The sum of squared distances from the mean.
     squares: f64,
     pub nan: u64,
@@ -135,6 +138,7 @@ impl Moments {
             } else {
                 sum_over(kind, &values, |value| value / finite as f64)
             };
+            moments.total = total;
             moments.mean = mean.clamp(kind.number(values.keys[0]), kind.number(counted.keys[end - 1]));
             moments.squares = sum_over(kind, &values, |value| (value - moments.mean).powi(2));
         }
@@ -147,7 +151,13 @@ impl Moments {
             let share = other.finite as f64 / (self.finite + other.finite) as f64;
             let gap = other.mean - self.mean;
             self.squares += other.squares + gap * (gap * self.finite as f64 * share);
-            self.mean += other.mean * share - self.mean * share;
+            self.total += other.total;
+            let (mean, ends) = (self.total / (self.finite + other.finite) as f64, [self.mean, other.mean]);
+            self.mean = match self.finite {
+                0 => other.mean,
+                _ if mean.is_finite() => mean.clamp(ends[0].min(ends[1]), ends[0].max(ends[1])),
+                _ => self.mean + (other.mean * share - self.mean * share),
+            };
         }
         self.finite += other.finite;
         self.nan += other.nan;

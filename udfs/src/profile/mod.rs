@@ -1,6 +1,7 @@
 //! Every metric of one column, from one count of its values.
 
 mod row;
+mod shares;
 mod sketches;
 mod summary;
 
@@ -18,13 +19,15 @@ use crate::metrics::spread::ranked_kind;
 use crate::missing::Placeholders;
 use crate::values::{Class, Kind};
 pub use row::schema;
+use serde::{Deserialize, Serialize};
+pub use shares::{Attempt, Lane, Share, Shares};
 use sketches::Sketches;
 use summary::{Measures, Summary};
 
 /// An approximate profile counts exactly up to a few times this, then folds the counts into sketches.
 const APPROXIMATE_BUFFER_BYTES: usize = 2 << 20;
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ProfileOptions {
     pub approximate: bool,
     /// The length of the lists of values and patterns.
@@ -57,6 +60,8 @@ struct Tallies {
     values: Tally,
     /// The same values as floats, for decimals too wide to have keys.
     floats: Option<NumberTally>,
+    /// Counted from the different values, once those are known.
+    patterns: Option<Tally>,
 }
 
 impl Tallies {
@@ -66,6 +71,7 @@ impl Tallies {
         Self {
             values: Tally::new(kind, workspace, *buffer_bytes),
             floats: is_wide.then(|| NumberTally::new(workspace, *buffer_bytes)),
+            patterns: None,
         }
     }
 }
@@ -106,17 +112,12 @@ impl ColumnProfiler {
         if let Some(floats) = &mut self.tallies.floats {
             floats.add_array(&ranked_kind(kind), &cast(values, &DataType::Float64)?)?;
         }
-        if self.options.approximate && self.tallies.values.memory() > 4 * self.measures.buffer_bytes {
-            self.fold_into_sketches()?;
-        }
-        Ok(())
+        self.fold_if_full()
     }
 
     /// Takes in the rows that follow this part's.
     pub fn merge(&mut self, later: Self) -> Result<()> {
-        self.rows += later.rows;
-        self.nulls += later.nulls;
-        self.first_pick().merge(&mut self.first, &later.first);
+        self.add_rows(later.rows, later.nulls, &later.first);
         self.tallies.values.merge(later.tallies.values)?;
         if let (Some(floats), Some(later)) = (&mut self.tallies.floats, later.tallies.floats) {
             floats.merge(later)?;
@@ -140,6 +141,17 @@ impl ColumnProfiler {
 
     fn first_pick(&self) -> Pick {
         Pick::new(Rule::First, &self.measures.kind)
+    }
+
+    fn add_rows(&mut self, rows: u64, nulls: u64, first: &Picked) {
+        (self.rows, self.nulls) = (self.rows + rows, self.nulls + nulls);
+        self.first_pick().merge(&mut self.first, first);
+    }
+
+    fn fold_if_full(&mut self) -> Result<()> {
+        let is_full =
+            self.options.approximate && self.tallies.values.memory() > 4 * self.measures.buffer_bytes;
+        if is_full { self.fold_into_sketches() } else { Ok(()) }
     }
 
     fn fold_into_sketches(&mut self) -> Result<()> {

@@ -4,8 +4,9 @@ use std::hash::Hash;
 
 use datafusion_common::{Result, internal_datafusion_err};
 use datasketches::frequencies::{ErrorType, FrequentItemsSketch};
-use datasketches::hll::{HllType, HllUnion};
+use datasketches::hll::{HllSketch, HllType, HllUnion};
 use datasketches::kll::KllSketch;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::summary::Summary;
 use crate::counting::{Distribution, KeyCounts};
@@ -80,5 +81,32 @@ impl Sketches {
         let sample = self.ranks.sorted_view().iter().map(|(&key, weight)| (key, weight)).collect();
         let distribution = Distribution::in_memory(KeyCounts::from_pairs(sample))?;
         Ok(Summary { values, patterns, distribution, ..summary })
+    }
+}
+
+/// The registers, the weighted sample, and the common values and patterns.
+type Saved = (Vec<u8>, Vec<(u64, u64)>, [Vec<(OwnedValue, u64)>; 2]);
+
+impl Serialize for Sketches {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let sample = self.ranks.sorted_view().iter().map(|(&key, weight)| (key, weight)).collect();
+        let common = self.common.each_ref().map(|sketch| {
+            let rows = sketch.frequent_items(ErrorType::NoFalseNegatives);
+            rows.iter().map(|row| (row.item().clone(), row.lower_bound())).collect()
+        });
+        Saved::serialize(&(self.different.serialize(HllType::Hll8), sample, common), out)
+    }
+}
+
+impl<'de> Deserialize<'de> for Sketches {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let (registers, sample, common) = Saved::deserialize(input)?;
+        let mut sketches = Self::new().map_err(serde::de::Error::custom)?;
+        sketches.different.update(&HllSketch::deserialize(&registers).map_err(serde::de::Error::custom)?);
+        sketches.add_ranks(&KeyCounts::from_pairs(sample));
+        for (sketch, common) in sketches.common.iter_mut().zip(common) {
+            common.into_iter().for_each(|(value, count)| sketch.update_with_weight(value, count));
+        }
+        Ok(sketches)
     }
 }

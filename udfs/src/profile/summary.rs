@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::ArrayRef;
 use datafusion_common::Result;
+use serde::{Deserialize, Serialize};
 
 use super::Tallies;
 use super::sketches::Sketches;
@@ -34,7 +35,7 @@ pub struct Measures {
 }
 
 /// The states of those metrics.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Summary {
     pub conformity: Vec<u64>,
     pub text_sums: Vec<Vec<u64>>,
@@ -42,6 +43,7 @@ pub struct Summary {
     pub moments: Moments,
     pub values: Frequencies,
     pub patterns: Frequencies,
+    #[serde(skip)]
     pub distribution: Distribution,
 }
 
@@ -79,9 +81,27 @@ impl Measures {
         listed: usize,
         sketches: SharedSketches,
     ) -> Result<Summary> {
+        let mut summary = self.summarize_values(tallies, listed, sketches)?;
+        if let Some(mut patterns) = tallies.patterns.take() {
+            summary.patterns = Frequencies::of_tally(&mut patterns, listed, listed)?;
+        }
+        Ok(summary)
+    }
+
+    /// Leaves the patterns counted in `tallies`.
+    pub(super) fn summarize_values(
+        &self,
+        tallies: &mut Tallies,
+        listed: usize,
+        sketches: SharedSketches,
+    ) -> Result<Summary> {
         let mut summary = match &mut tallies.values {
             Tally::Keys(tally) => self.summarize_keys(tally, listed, sketches)?,
-            Tally::Texts(tally) => self.summarize_texts(tally, listed, sketches)?,
+            Tally::Texts(tally) => {
+                let (summary, patterns) = self.summarize_texts(tally, listed, sketches)?;
+                tallies.patterns = Some(Tally::Texts(patterns));
+                summary
+            }
         };
         if let Some(floats) = &mut tallies.floats {
             let kind = ranked_kind(&self.kind);
@@ -106,9 +126,10 @@ impl Measures {
         }
         summary.moments.merge(other.moments);
         summary.values.merge(other.values);
+        summary.patterns.merge(other.patterns);
     }
 
-    fn empty(&self, listed: usize) -> Summary {
+    pub(super) fn empty(&self, listed: usize) -> Summary {
         Summary {
             conformity: vec![0; self.conformity.width()],
             text_sums: self.text_sums.iter().map(|sum| vec![0; sum.width()]).collect(),
@@ -157,7 +178,7 @@ impl Measures {
         tally: &mut TextTally,
         listed: usize,
         sketches: SharedSketches,
-    ) -> Result<Summary> {
+    ) -> Result<(Summary, TextTally)> {
         // Patterns can be nearly as many as values, so they have a tally of their own.
         let new_tally = || TextTally::new(&self.workspace, self.buffer_bytes);
         let parts = tally.fold(
@@ -174,8 +195,7 @@ impl Measures {
             self.merge(&mut summary, part);
             pattern_tally.merge(patterns)?;
         }
-        summary.patterns = Frequencies::of_tally(&mut Tally::Texts(pattern_tally), listed, listed)?;
-        Ok(summary)
+        Ok((summary, pattern_tally))
     }
 
     fn add_texts(

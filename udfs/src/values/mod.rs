@@ -5,6 +5,8 @@
 mod kind;
 mod text;
 
+use serde::{Deserialize, Serialize};
+
 pub use kind::{Class, Kind};
 pub use text::{Repeats, as_text, for_each_text, is_ascii, is_text, plain, spellings, test_texts};
 
@@ -16,7 +18,7 @@ pub enum Value<'a> {
 }
 
 /// A [`Value`] that outlives its batch.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum OwnedValue {
     Key(u64),
     Text(Box<str>),

@@ -18,6 +18,7 @@ const SAMPLE_RECORDS: usize = 100;
 const MOST_TITLE_ROWS: usize = 30;
 
 #[derive(Debug, Clone)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub struct Layout {
     pub dialect: Dialect,
     /// Empty where the header has no name.

@@ -166,14 +166,16 @@ impl Surveyor for CsvSurveyor<'_> {
 }
 
 #[derive(Debug, Clone, Copy)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 enum Output {
     Cell(usize, Reading),
     Fault,
     Line,
 }
 
-#[derive(Debug)]
-struct CsvFile {
+#[derive(Debug, Clone)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
+pub struct CsvFile {
     layout: Layout,
     pieces: Vec<Piece>,
     fields: Fields,
@@ -183,6 +185,12 @@ struct CsvFile {
 }
 
 impl CsvFile {
+    #[cfg(feature = "cluster")]
+    pub fn reading(mut self, content: Content) -> Self {
+        self.layout.rows.content = content;
+        self
+    }
+
     fn new(
         survey: Survey,
         readings: impl Iterator<Item = Reading>,
@@ -250,5 +258,13 @@ impl CsvFile {
 }
 
 impl DataFile for CsvFile {
+    #[cfg(feature = "cluster")]
+    fn recipe(&self, pieces: &[usize]) -> Option<crate::sources::cluster::Recipe> {
+        use crate::sources::cluster::{Reader, Recipe};
+        let own =
+            Self { pieces: pieces.iter().map(|&piece| self.pieces[piece].clone()).collect(), ..self.clone() };
+        Recipe::new(&self.layout.rows.content, Reader::Csv(Box::new(own)), 0..pieces.len())
+    }
+
     super::pieces_of_text!();
 }

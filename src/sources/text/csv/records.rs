@@ -10,6 +10,7 @@ use wide::u8x32;
 use crate::sources::text::pieces::Stop;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub struct Dialect {
     pub delimiter: u8,
     pub quote: Option<u8>,

@@ -3,6 +3,9 @@
 //! What can only be read from the start (a pipe, a compressed or re-encoded file) is first copied
 //! into the statement's workspace, which holds it in memory or on disk.
 
+#[cfg(feature = "cluster")]
+mod address;
+
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
@@ -18,6 +21,9 @@ use super::cloud::Fetched;
 use crate::job::{Job, lock};
 use crate::storage::{Location, Stored};
 
+#[cfg(feature = "cluster")]
+pub(super) use address::Address;
+
 const BLOCK_BYTES: usize = 4 << 20;
 /// Enough for the footer of most Parquet files.
 pub(super) const END_BYTES: u64 = 32 << 10;
@@ -27,6 +33,14 @@ pub struct Content {
     name: Arc<str>,
     len: u64,
     place: Place,
+    /// The file that it was copied from, and whether that is compressed.
+    source: Option<Arc<(Content, bool)>>,
+}
+
+impl Default for Content {
+    fn default() -> Self {
+        Self { name: "".into(), len: 0, place: Place::Blocks([].into()), source: None }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -89,12 +103,17 @@ impl Content {
             Location::Cloud(object) => return Ok(Self::of_object(object.head()?)),
         };
         let place = Place::File { path: path.clone(), stamp: Stamp::of(&metadata) };
-        Ok(Self { name: path.to_string_lossy().into(), len: metadata.len(), place })
+        Ok(Self { name: path.to_string_lossy().into(), len: metadata.len(), place, source: None })
     }
 
     pub(super) fn of_object(file: Stored) -> Self {
         let (name, len) = (file.object.to_string().into(), file.size);
-        Self { name, len, place: Place::Object(Box::new(Fetched { file, stretches: Vec::new() })) }
+        Self {
+            name,
+            len,
+            place: Place::Object(Box::new(Fetched { file, stretches: Vec::new() })),
+            source: None,
+        }
     }
 
     /// Asks for the ends of all objects side by side, where each would otherwise wait for the last.
@@ -189,14 +208,18 @@ impl Content {
 
     /// The content without gzip or zstd compression, and at hand, since text is read more than once.
     pub fn decompressed(&self, job: &Job) -> Result<Self> {
+        let copied = |input: &mut dyn Read| {
+            let source = self.source.as_ref().map_or_else(|| self.clone(), |source| source.0.clone());
+            let is_compressed = !matches!(self.place, Place::Object(_));
+            Self::copied(&self.name, input, job)
+                .map(|copy| Self { source: Some(Arc::new((source, is_compressed))), ..copy })
+        };
         if let Place::Object(_) = self.place {
-            return Self::copied(&self.name, self.open()?, job)?.decompressed(job);
+            return copied(&mut self.open()?)?.decompressed(job);
         }
         match self.read(0..4)?[..] {
-            [0x1F, 0x8B, ..] => {
-                Self::copied(&self.name, flate2::read::MultiGzDecoder::new(self.open()?), job)
-            }
-            [0x28, 0xB5, 0x2F, 0xFD] => Self::copied(&self.name, zstd::Decoder::new(self.open()?)?, job),
+            [0x1F, 0x8B, ..] => copied(&mut flate2::read::MultiGzDecoder::new(self.open()?)),
+            [0x28, 0xB5, 0x2F, 0xFD] => copied(&mut zstd::Decoder::new(self.open()?)?),
             _ => Ok(self.clone()),
         }
     }
@@ -217,7 +240,7 @@ impl<'a> ContentWriter<'a> {
     pub fn finish(mut self, name: &str) -> Result<Content> {
         let len = (self.blocks.len() * BLOCK_BYTES + self.pending.len()) as u64;
         self.keep_pending()?;
-        Ok(Content { name: name.into(), len, place: Place::Blocks(self.blocks.into()) })
+        Ok(Content { name: name.into(), len, place: Place::Blocks(self.blocks.into()), source: None })
     }
 
     fn keep_pending(&mut self) -> Result<()> {

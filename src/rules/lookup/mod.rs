@@ -3,6 +3,9 @@
 //! It is a mark join that keeps the rows in order, on the key sets of `assay_udfs`: a bitmap where
 //! keys are dense integers. It serves `FOREIGN KEY`, and finds the rows that fail `UNIQUE`.
 
+#[cfg(feature = "cluster")]
+mod cluster;
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -22,14 +25,20 @@ use tokio::sync::OnceCell;
 
 use crate::job::Job;
 use crate::plans::{self, Compiler, Plannable};
+#[cfg(feature = "cluster")]
+pub use cluster::{narrow_lookup, with_lookups_for};
 
 /// Its inputs are the rows, then the keys. The column is NULL for a key with a NULL part.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Lookup {
     pub key: Vec<Expr>,
     /// How often a key must occur to count as found.
     pub least_count: u64,
     pub column: String,
+    /// Whether the keys are those that are not to be found.
+    pub is_inverted: bool,
+    /// Whether the rows are only keys, in no order, so that a cluster may shuffle both inputs.
+    pub is_shuffled: bool,
 }
 
 impl Lookup {
@@ -54,7 +63,14 @@ impl Plannable for Lookup {
     }
 
     fn explain(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "({}) occurs {}+ times AS {}", expr_vec_fmt!(self.key), self.least_count, self.column)
+        let not = if self.is_inverted { "NOT " } else { "" };
+        write!(
+            out,
+            "{not}({}) occurs {}+ times AS {}",
+            expr_vec_fmt!(self.key),
+            self.least_count,
+            self.column
+        )
     }
 
     fn plan(&self, inputs: &[Arc<dyn ExecutionPlan>], compiler: &Compiler) -> Result<Arc<dyn ExecutionPlan>> {
@@ -65,7 +81,7 @@ impl Plannable for Lookup {
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct LookupExec {
+pub struct LookupExec {
     rows: Arc<dyn ExecutionPlan>,
     keys: Arc<dyn ExecutionPlan>,
     key: Vec<Arc<dyn PhysicalExpr>>,
@@ -117,6 +133,7 @@ impl LookupExec {
 
     pub fn mark(&self, batch: &RecordBatch, set: &KeySet) -> Result<RecordBatch> {
         let found = set.contains(&evaluate_expressions_to_arrays(&self.key, batch)?)?;
+        let found = if self.node.is_inverted { arrow::compute::not(&found)? } else { found };
         Ok(RecordBatch::try_new(
             self.schema(),
             batch.columns().iter().cloned().chain([Arc::new(found) as _]).collect(),
