@@ -35,10 +35,10 @@ class Run:
 class Case:
     name: str
     assay: list[str]
-    # The job and, after the peer and the folder, its arguments: see peers.py.
+    # A script and its arguments, in which {peer} stands for the name of each.
     peer: list[str]
     # Names the figures on which assay's output and a peer's answer differ.
-    differences: Callable[[str, Answer], Iterator[str]]
+    differences: Callable[[str, Any], Iterator[str]]
 
 
 def run(command: list[str]) -> Run:
@@ -58,12 +58,12 @@ def run(command: list[str]) -> Run:
         return Run(seconds, kilobytes * 1024 / 1e6, out.read(), stderr)
 
 
-def same(ours: object, theirs: object) -> bool:
+def same(ours: object, theirs: object, tolerance: float = 1e-9) -> bool:
     """Whether two figures agree, though one may be a number's or a time's spelling."""
     if str(ours).replace("T", " ") == str(theirs).replace("T", " "):
         return True
     try:
-        return math.isclose(float(str(ours)), float(str(theirs)), rel_tol=1e-9)
+        return math.isclose(float(str(ours)), float(str(theirs)), rel_tol=tolerance)
     except ValueError:
         return False
 
@@ -84,7 +84,8 @@ def profile_differences(output: str, peer: Answer) -> Iterator[str]:
             # It also leaves timestamps as text, and so has figures of text for them.
             if row["data_type"] == "TIMESTAMP" and row[metric] is None:
                 continue
-            if not same(row[metric], theirs):
+            # assay spells a 32-bit float with the digits that it has.
+            if not same(row[metric], theirs, 1e-6 if row["data_type"] == "FLOAT" else 1e-9):
                 yield f"{column}.{metric}: {row[metric]!r} against {theirs!r}"
 
 
@@ -104,11 +105,14 @@ def comparison_differences(output: str, peer: Answer) -> Iterator[str]:
 
 
 def cases(data: Path) -> Iterator[Case]:
+    def peer(job: str) -> list[str]:
+        return ["peers.py", job, "{peer}", str(data)]
+
     for table in ["lineitem.parquet", "people.parquet", "wide.parquet", "people.csv"]:
         command = ["profile", str(data / table), "--format", "json"]
-        yield Case(f"profile {table}", command, ["profile", table], profile_differences)
+        yield Case(f"profile {table}", command, [*peer("profile"), table], profile_differences)
     command = ["run", str(HERE / "lineitem.sql"), "--var", f"data={data}", "--format", "json"]
-    yield Case("40 checks on lineitem", command, ["checks"], check_differences)
+    yield Case("40 checks on lineitem", command, peer("checks"), check_differences)
     for name, left, right, key in [
         ("both in key order", "lineitem", "lineitem_sorted", "l_orderkey,l_linenumber"),
         ("one side shuffled", "lineitem", "lineitem_shuffled", "l_orderkey,l_linenumber"),
@@ -118,39 +122,47 @@ def cases(data: Path) -> Iterator[Case]:
     ]:
         tables = [f"{left}.parquet", f"{right}.parquet"]
         command = ["compare", *(str(data / table) for table in tables), "--key", key]
-        yield Case(f"compare, {name}", command, ["compare", *tables, key], comparison_differences)
+        yield Case(f"compare, {name}", command, [*peer("compare"), *tables, key], comparison_differences)
 
 
-def measure(case: Case, assay: str, data: Path, rounds: int) -> tuple[str, list[str]]:
+def measure(case: Case, assay: str, rounds: int) -> tuple[str, list[str]]:
     """The case's row of the table, and any disagreements. Each time is the best of the rounds."""
-    runs: dict[str, list[Run]] = {name: [] for name in ["assay", *PEERS]}
+    # DuckDB reads workbooks only with an extension that it must download.
+    peers = [peer for peer in PEERS if not (peer == "duckdb" and case.name.endswith(".xlsx"))]
+    runs: dict[str, list[Run]] = {name: [] for name in ["assay", *peers]}
     for _ in range(rounds):
         runs["assay"].append(run([assay, *case.assay]))
-        for peer in PEERS:
-            job, *table = case.peer
-            whole = run([sys.executable, str(HERE / "peers.py"), job, peer, str(data), *table])
+        for peer in peers:
+            script, *words = (word.replace("{peer}", peer) for word in case.peer)
+            whole = run([sys.executable, str(HERE / script), *words])
             runs[peer].append(Run(float(whole.stderr.split()[-1]), whole.megabytes, whole.stdout, ""))
     disagreements = [
         f"{case.name}, {peer}: {difference}"
-        for peer in PEERS
+        for peer in peers
         for difference in case.differences(runs["assay"][0].stdout, json.loads(runs[peer][0].stdout))
     ]
     best = {name: min(one.seconds for one in each) for name, each in runs.items()}
-    cells = [f"{best[name]:.2f} s, {max(one.megabytes for one in each):,.0f} MB" for name, each in runs.items()]
-    ratio = min(best[peer] for peer in PEERS) / best["assay"]
-    return f"| {case.name} | {' | '.join(cells)} | {ratio:.1f} |", disagreements
+    cells = {name: f"{best[name]:.3f} s, {max(one.megabytes for one in each):,.0f} MB" for name, each in runs.items()}
+    ratio = min(best[peer] for peer in peers) / best["assay"]
+    return (
+        f"| {case.name} | {' | '.join(cells.get(name, '') for name in ['assay', *PEERS])} | {ratio:.1f} |",
+        disagreements,
+    )
 
 
-def prepare(description: str | None) -> tuple[argparse.Namespace, Path]:
-    """The command line's arguments, and the folder of the data, which is made if need be."""
+def arguments(description: str | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--assay", required=True, help="the release binary")
     parser.add_argument("--data", type=Path, required=True, help="where to keep the data")
     parser.add_argument("--scale", default="1.0")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("only", nargs="*", metavar="CASE", help="run the cases whose names contain one of these")
-    args = parser.parse_args()
+    return parser.parse_args()
 
+
+def prepare(description: str | None) -> tuple[argparse.Namespace, Path]:
+    """The command line's arguments, and the folder of the data, which is made if need be."""
+    args = arguments(description)
     data = args.data.resolve() / f"scale-{args.scale}"
     if not (data / "complete").exists():
         subprocess.run([sys.executable, HERE / "make_data.py", data, "--scale", args.scale], check=True)
@@ -164,7 +176,7 @@ def main() -> None:
     disagreements = []
     for case in cases(data):
         if not args.only or any(word in case.name for word in args.only):
-            row, found = measure(case, args.assay, data, args.rounds)
+            row, found = measure(case, args.assay, args.rounds)
             print(row, flush=True)
             disagreements += found
     start = min(run([args.assay, "-c", "SELECT 1"]).seconds for _ in range(20))

@@ -26,9 +26,9 @@ mod verdict;
 pub use calendar::key_order;
 pub use digest::{Digest, is_named_as_id};
 pub use memory::{Roster, accept, update_roster};
-pub use reading::{
-    ByVersion, FETCHED_FILES, Sketcher, Unread, Versioning, dates_of, merge_versions, sketch_files,
-};
+#[cfg(feature = "cluster")]
+pub use reading::ByVersion;
+pub use reading::{FETCHED_FILES, Sketcher, Unread, Versioning, dates_of, merge_versions, sketch_files};
 pub use review::{CustomValues, Review};
 pub use survey::{Reader, Survey, Watch};
 pub use verdict::STILL_OPEN;
