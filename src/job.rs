@@ -1,8 +1,10 @@
 //! What the parts of one running statement share: threads, memory, progress and notices.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use assay_udfs::counting::Workspace;
 use datafusion::common::{Result, exec_datafusion_err, internal_datafusion_err};
@@ -17,6 +19,8 @@ pub struct Progress {
     done: AtomicU64,
     total: AtomicU64,
     notices: Mutex<Vec<String>>,
+    /// The real path of a file that is to be replaced by results.
+    output: Option<PathBuf>,
 }
 
 impl Progress {
@@ -28,6 +32,14 @@ impl Progress {
     /// What the user should know about how their input was read, since the last call.
     pub fn take_notices(&self) -> Vec<String> {
         std::mem::take(&mut lock(&self.notices))
+    }
+
+    pub(crate) fn with_output(output: Option<PathBuf>) -> Self {
+        Self { output: output.and_then(|path| path.canonicalize().ok()), ..Self::default() }
+    }
+
+    pub(crate) fn is_output(&self, path: &Path) -> bool {
+        self.output.as_ref().is_some_and(|output| path.canonicalize().is_ok_and(|path| path == *output))
     }
 
     pub(crate) fn restart(&self) {
@@ -50,7 +62,7 @@ pub(crate) struct Job {
     pub progress: Arc<Progress>,
     pub threads: Arc<ThreadPool>,
     /// The figures of the `compare` that last finished.
-    pub comparison: Mutex<Option<crate::compare::Comparison>>,
+    pub comparison: Mutex<Option<crate::comparison::Comparison>>,
     runtime: Handle,
     is_stopped: watch::Sender<bool>,
 }
@@ -119,6 +131,32 @@ impl Job {
         // Nobody listens if the statement was cancelled.
         self.threads.spawn(move || drop(sender.send(without_panic(work))));
         receiver.await.map_err(|_| exec_datafusion_err!("cancelled"))?
+    }
+}
+
+/// How long a source is given to hear that its query is cancelled.
+pub(crate) const CANCEL_TIME: Duration = Duration::from_secs(3);
+
+/// Counts the remote queries that are running or being cancelled.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Cleanups(watch::Sender<()>);
+
+impl Cleanups {
+    /// It counts until this is dropped.
+    pub fn begin(&self) -> watch::Receiver<()> {
+        self.0.subscribe()
+    }
+
+    #[cfg(feature = "cluster")]
+    pub fn spawn(&self, cleanup: impl Future<Output = ()> + Send + 'static) {
+        let counted = self.begin();
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(async move { (cleanup.await, drop(counted)) });
+        }
+    }
+
+    pub async fn wait(&self) {
+        let _ = tokio::time::timeout(CANCEL_TIME, self.0.closed()).await;
     }
 }
 

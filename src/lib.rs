@@ -3,8 +3,7 @@
 //! Everything goes through an [`Engine`]: give it SQL, and get Arrow batches and a [`Status`].
 //! `docs/library.md` has an example.
 //!
-//! Modules depend one way: `engine` on `syntax`, `rules`, `profile` and `compare`; those on `sources`,
-//! `live`, `semantics` and the crate `assay-udfs`. Nothing here prints.
+//! `docs/architecture.md` has the modules, and the order in which they depend on one another.
 
 #![warn(missing_docs)]
 
@@ -12,6 +11,7 @@ mod arguments;
 #[cfg(feature = "cluster")]
 pub mod cluster;
 mod compare;
+mod comparison;
 pub mod contract;
 mod drift;
 mod engine;
@@ -28,6 +28,7 @@ mod plans;
 mod profile;
 mod quoting;
 pub mod report;
+mod results;
 mod row;
 mod rules;
 mod secrets;
@@ -35,8 +36,11 @@ mod semantics;
 mod sources;
 mod storage;
 mod suggest;
+mod suite_text;
 mod syntax;
 mod types;
+mod words;
+mod writers;
 
 pub use arrow;
 pub use compare::{Comparison, Counts, Examples};

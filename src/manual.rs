@@ -175,19 +175,6 @@ const TOPICS: [(&[&str], &str, &str); 29] = [
     ),
 ];
 
-/// The names of all functions, table functions among them, in order.
-pub fn function_names(engine: &Engine) -> Vec<String> {
-    let mut names: Vec<String> = engine
-        .functions()
-        .into_iter()
-        .map(|(name, _)| name)
-        .chain(TABLE_FUNCTIONS.into_iter().chain([RECORD_DESCRIPTOR]).map(String::from))
-        .collect();
-    names.sort();
-    names.dedup();
-    names
-}
-
 /// Help on a statement or a function, as plain text.
 pub fn help(engine: &Engine, topic: &str) -> Result<String, Error> {
     let topic =

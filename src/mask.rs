@@ -85,3 +85,14 @@ pub fn excerpt(text: &str, characters: usize) -> &str {
     let before = text[..end].trim_end_matches(|last: char| last.is_ascii_digit() || " -".contains(last));
     if end - before.len() < LONGEST_NUMBER { before } else { &text[..end] }
 }
+
+/// Whether a column's name, or one in a list, says that its values must not be shown.
+pub fn is_named_as_secret(name: &str) -> bool {
+    static SECRET: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(
+            r"(?i)(password|passwd|pwd|secret|token|(api|private|access|secret)[ _-]?key)([ _-]?hash)?(,|$)",
+        )
+        .ok()
+    });
+    SECRET.as_ref().is_some_and(|secret| secret.is_match(name))
+}

@@ -46,3 +46,13 @@ pub fn redacted(text: &str) -> Cow<'_, str> {
 pub(crate) fn is_secret_name(name: &str) -> bool {
     SECRET_NAME.split('|').any(|part| name.to_lowercase().contains(part))
 }
+
+/// Whether what is sent there stays on this machine. A path is a socket.
+pub fn is_loopback(host: &str) -> bool {
+    host.eq_ignore_ascii_case("localhost")
+        || host.starts_with('/')
+        || host
+            .trim_matches(['[', ']'])
+            .parse::<std::net::IpAddr>()
+            .is_ok_and(|address| address.is_loopback())
+}

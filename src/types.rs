@@ -2,6 +2,13 @@
 
 use arrow::datatypes::DataType;
 
+/// The column that numbers the rows, from 0.
+pub const ROW_NUMBER: &str = "__row";
+/// The session's time zone. Nothing depends on the machine's.
+pub const UTC: &str = "+00:00";
+/// In the metadata of a column of text that is mostly not text: `numbers` or `dates`.
+pub const MOSTLY: &str = "assay.mostly";
+
 pub(crate) fn sql_name(data_type: &DataType) -> String {
     use DataType::*;
     let name = match data_type {

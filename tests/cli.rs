@@ -264,3 +264,25 @@ only_right  5
         "the column `old` is only on the left",
     );
 }
+
+#[test]
+fn output_never_replaces_what_is_read_or_was_edited() {
+    let shell = Shell::new();
+    shell.write("t.csv", "n\n1\n");
+    shell.write("checks.sql", "-- mine");
+    for arguments in [["profile", "t.csv", "-o", "./t.csv"], ["suggest", "t.csv", "-o", "checks.sql"]] {
+        assert_eq!(shell.assay(&arguments).code, 2);
+    }
+    assert_eq!([shell.read("t.csv"), shell.read("checks.sql")], ["n\n1\n", "-- mine"]);
+    shell.write("folder/theirs.parquet", "PAR1");
+    let ran = shell.assay(&["-c", "CREATE PROBE p EXPORT ROWS (SELECT 1 AS n) INTO 'folder/'; RUN p"]);
+    assert!(ran.code == 2 && shell.read("folder/theirs.parquet") == "PAR1", "{ran:?}");
+}
+
+#[test]
+fn a_script_that_runs_none_of_its_checks_does_not_pass() {
+    let shell = Shell::new();
+    shell.write("checks.sql", "CREATE SUITE s ON 'sql/data/orders.csv' CHECKS (a CHECK (false))");
+    let ran = shell.assay(&["run", "checks.sql"]);
+    assert!(ran.code == 2 && ran.stderr.contains("RUN ALL"), "{ran:?}");
+}

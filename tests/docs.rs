@@ -98,3 +98,41 @@ fn the_checker_example_runs() {
     }
     main().unwrap();
 }
+
+#[test]
+fn every_link_leads_somewhere() {
+    let link = regex::Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap();
+    for path in glob::glob("docs/*.md").unwrap().map(Result::unwrap).chain(["README.md".into()]) {
+        for found in link.captures_iter(&std::fs::read_to_string(&path).unwrap()) {
+            let target = if found[1].is_empty() { path.clone() } else { path.with_file_name(&found[1]) };
+            assert!(target.exists(), "{}: {}", path.display(), &found[0]);
+            let Some(anchor) = found.get(2) else { continue };
+            let page = std::fs::read_to_string(target).unwrap().to_lowercase().replace(['`', ',', ':'], "");
+            let mut headings = page.lines().filter_map(|line| line.strip_prefix('#')?.split_once(' '));
+            assert!(
+                headings.any(|(_, words)| words.replace(' ', "-") == anchor.as_str()),
+                "{}: {}",
+                path.display(),
+                &found[0]
+            );
+        }
+    }
+}
+
+#[test]
+fn modules_depend_only_on_those_below_them() {
+    let page = std::fs::read_to_string("docs/architecture.md").unwrap();
+    let layers: Vec<&str> = blocks(&page, "text")[0].lines().collect();
+    let layer =
+        |module: &str| layers.iter().position(|line| line.split_whitespace().any(|name| name == module));
+    let used = regex::Regex::new(r"crate::([a-z_]+)").unwrap();
+    for path in glob::glob("src/**/*.rs").unwrap().map(Result::unwrap) {
+        let own = path.iter().nth(1).unwrap().to_str().unwrap().trim_end_matches(".rs");
+        for other in
+            used.captures_iter(&std::fs::read_to_string(&path).unwrap()).filter(|other| &other[1] != own)
+        {
+            let (own, theirs) = (layer(own), layer(&other[1]));
+            assert!(own.is_some() && own < theirs, "{} uses {}", path.display(), &other[1]);
+        }
+    }
+}

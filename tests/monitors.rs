@@ -101,7 +101,8 @@ fn a_run_on_an_old_store_equals_a_fresh_one_whatever_happens_to_the_files() {
         let (old, fresh) = (monitor(&shell, "old"), monitor(&shell, &format!("fresh{round}")));
         assert!(
             old.stderr.contains(if round % 4 == 3 { "read 0 of" } else { "read 1 of" })
-                && (old.code == fresh.code || round >= 3),
+                // From round 2, days are missing, which only a store that saw the time before can call news.
+                && if round < 2 { old.code == fresh.code } else { old.code >= fresh.code },
             "{old:?}"
         );
         let rows = |store: &str| {
@@ -316,4 +317,20 @@ fn incidents_are_caught_with_few_false_alarms() {
 #[test]
 fn drift_agrees_with_scipy() {
     Shell::new().python("tests/python/drift.py", &[]);
+}
+
+#[test]
+fn a_bad_day_is_heard_of_though_a_good_one_came_before_the_run() {
+    let shell = crate::support::Shell::new();
+    let run_until = |last: u32| {
+        let rows = format!(
+            "SELECT DATE '2025-01-01' + value % 30 AS day, CASE WHEN value % 30 <> 27 THEN value % 7 END AS n FROM range(6000) WHERE value % 30 <= {last}"
+        );
+        let sql = "CREATE MONITOR m ON 't.parquet' VERSIONED BY day METRICS (recency OFF); RUN m";
+        shell.assay(&["--format", "csv", "-c", &format!("COPY ({rows}) TO 't.parquet'; {sql}")])
+    };
+    assert_eq!(run_until(26).code, 0);
+    let ran = run_until(28);
+    assert!(ran.code == 1 && ran.stdout.contains("in 2025-01-28, "), "{ran:?}");
+    assert_eq!(run_until(29).code, 0);
 }

@@ -112,7 +112,10 @@ async fn a_webhook_hears_of_failures_only() {
             && texts[2].contains("absent.csv"),
         "{texts:?}"
     );
-    assert!(texts[1].contains("&lt;img") && !texts[1].contains('<'), "{texts:?}");
+    assert!(
+        texts[1].contains("&lt;u&gt;") && !texts[1].contains('<') && !texts[1].contains("such as"),
+        "{texts:?}"
+    );
     assert_masked(&texts[1]);
     let refused = run("CREATE SUITE s ON 'odd.csv' CHECKS (b CHECK (id > 1)); RUN s");
     assert!(

@@ -8,6 +8,7 @@ use crate::support::Shell;
 
 /// The script, which has been seen to pass.
 fn suggest(shell: &Shell, table: &str) -> String {
+    drop(std::fs::remove_file(shell.0.path().join("checks.sql")));
     let ran = shell.assay(&["suggest", table, "-o", "checks.sql"]);
     assert!(ran.code == 0 && !shell.files().contains(&".assay".into()), "{ran:?}");
     let ran = shell.assay(&["run", "checks.sql", "--no-store"]);

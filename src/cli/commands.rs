@@ -70,9 +70,14 @@ pub async fn run(
         Some(Command::Run { files, print: false, .. }) => file(&files[0].to_string_lossy())?,
         Some(_) => None,
     };
+    let only_declares = !statements.iter().any(Statement::does_work);
     let before = script::run(engine, statements, printer, own_file).await?;
     let status = match &arguments.command {
         _ if before.is_stopped => before.status,
+        // In CI, this would be green for ever.
+        Some(Command::Run { print: false, .. }) if only_declares && engine.has_rules() => {
+            return Err(Error::new("the script declares checks, but runs none; end it with RUN ALL"));
+        }
         None | Some(Command::Run { .. } | Command::Serve(_) | Command::Cluster(_)) => before.status,
         Some(Command::Compare(tables)) => compare::run(engine, tables, printer, path).await?,
         Some(Command::Monitor(monitor)) => run_sql(&monitor.sql(), file(&monitor.path)?).await?,
@@ -89,6 +94,12 @@ pub async fn run(
             if path.is_some_and(|path| path.extension().is_some_and(|end| end != "sql")) =>
         {
             return Err(Error::new("a suggested suite is SQL, so its --output must end with .sql"));
+        }
+        Some(Command::Suggest { .. }) if let Some(path) = path.filter(|path| path.exists()) => {
+            return Err(Error::new(format!(
+                "'{}' is there already, and may have your edits; remove it first",
+                path.display()
+            )));
         }
         Some(Command::Suggest { table }) => {
             let sql = engine.suggest(&table_sql(table, engine)).await?;

@@ -40,6 +40,7 @@ fn run(arguments: Arguments) -> Result<u8, Error> {
     let mut options = Options::default();
     (options.threads, options.memory_limit) = (arguments.threads, arguments.memory_limit);
     options.store = (!arguments.no_store).then(|| arguments.store.clone());
+    options.output.clone_from(&arguments.output);
     options.cluster.clone_from(&arguments.cluster);
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(options.threads())

@@ -16,14 +16,14 @@ use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion_proto::bytes::physical_plan_to_bytes_with_extension_codec;
 use futures::{StreamExt, TryStreamExt};
 use serde::de::DeserializeOwned;
+use tokio::time::timeout;
 use tonic::transport::{Channel, Endpoint};
 
 use super::codec::Codec;
 use super::nodes::{Address, error_of_task};
 use super::{MESSAGE_BYTES, Plan, parcels};
 use crate::error::Error;
-use crate::job::Job;
-use crate::live::Cleanups;
+use crate::job::{Cleanups, Job};
 use crate::plans::Kept;
 
 const CONNECT_TIME: Duration = Duration::from_secs(5);
@@ -31,6 +31,8 @@ const CONNECT_TIME: Duration = Duration::from_secs(5);
 const REQUEST_TIME: Duration = Duration::from_secs(120);
 /// Executors that were started with the scheduler need a moment to register.
 const TIME_WITHOUT_EXECUTORS: Duration = Duration::from_secs(3);
+/// For any other answer of the scheduler or an executor, and for the scheduler to take note of a new job.
+const SILENT_TIME: Duration = Duration::from_secs(15);
 const POLL_TIME: Duration = Duration::from_millis(10);
 const FETCHES_AT_ONCE: usize = 8;
 /// Ballista makes again what a lost executor had, but not once the job is over.
@@ -142,11 +144,14 @@ impl Cluster {
     async fn wait(&self, job: &mut Submitted<'_>) -> Result<Vec<PartitionLocation>> {
         let (started, mut checked) = (Instant::now(), Instant::now());
         loop {
-            let status = job.scheduler.get_job_status(GetJobStatusParams { job_id: job.id.clone() }).await;
+            let asked = job.scheduler.get_job_status(GetJobStatusParams { job_id: job.id.clone() });
+            let status = timeout(SILENT_TIME, asked).await.map_err(|error| self.lost(&error))?;
             let status = status.map_err(|error| self.lost(&error))?.into_inner().status;
+            if status.is_none() && started.elapsed() > SILENT_TIME {
+                return Err(self.down(format!("the scheduler at {self} has lost the job")));
+            }
             job.is_over = true;
-            match status.ok_or_else(|| self.down(format!("the scheduler at {self} has lost the job")))?.status
-            {
+            match status.and_then(|status| status.status) {
                 Some(job_status::Status::Successful(done)) => return Ok(done.partition_location),
                 Some(job_status::Status::Failed(failed)) => {
                     let of_cluster = || self.down(format!("the cluster at {self} failed: {}", failed.error));
@@ -186,11 +191,11 @@ impl Cluster {
         let lost = |error: &dyn fmt::Display| {
             Error::outage(format!("cannot fetch results from the executor at {host}:{port}: {error}"))
         };
-        let connected = BallistaClient::try_new(host, port, MESSAGE_BYTES, false, None, 1, 0, 0, 0).await;
-        let mut client = connected.map_err(|error| lost(&error))?;
-        let batches = client.fetch_partition(&executor.id, &id.into(), place.file_id, layout, false).await;
+        let connecting = BallistaClient::try_new(host, port, MESSAGE_BYTES, false, None, 1, 0, 0, 0);
+        let (mut client, id) = (in_time(connecting).await.map_err(|error| lost(&error))?, id.into());
+        let batches = in_time(client.fetch_partition(&executor.id, &id, place.file_id, layout, false)).await;
         let (mut batches, mut kept, mut rows) = (batches.map_err(|error| lost(&error))?, Vec::new(), 0);
-        while let Some(batch) = batches.try_next().await.map_err(|error| lost(&error))? {
+        while let Some(batch) = in_time(batches.try_next()).await.map_err(|error| lost(&error))? {
             rows += batch.num_rows() as i64;
             kept.push(Kept::new(&batch, &self.job.workspace)?);
         }
@@ -205,6 +210,10 @@ impl Cluster {
     fn down(&self, why: String) -> DataFusionError {
         Error::outage(self.outage.get_or_init(|| why))
     }
+}
+
+async fn in_time<T>(answer: impl Future<Output = Result<T, impl fmt::Display>>) -> Result<T, String> {
+    timeout(SILENT_TIME, answer).await.map_err(|_| "it is silent")?.map_err(|error| error.to_string())
 }
 
 impl fmt::Display for Cluster {

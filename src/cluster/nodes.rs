@@ -219,7 +219,11 @@ impl QueryStageExecutor for Task {
             Err(_) => format!("{self}: failed"),
         });
         let marked = |own: Error| {
-            Error::new(format!("{ERROR_MARK}{}{ERROR_MARK}", hex::encode(own.to_string()))).into()
+            Error::new(format!(
+                "{ERROR_MARK}{}{ERROR_MARK}",
+                hex::encode(own.to_string().replace("--memory-limit", "the executors' --memory-limit"))
+            ))
+            .into()
         };
         outcome.map_err(|error| own_error(&error).map_or(error, marked))
     }

@@ -6,9 +6,12 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::source::DataSourceExec;
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{
     ExecutionPlanProperties, Partitioning, displayable, replace_children_if_necessary,
 };
@@ -76,5 +79,25 @@ fn arrives_whole(plan: &Plan) -> Result<bool> {
     let shown = |plan: &Plan| displayable(plan.as_ref()).one_line().to_string();
     let types =
         |plan: &Plan| Vec::from_iter(plan.schema().fields().iter().map(|field| field.data_type().clone()));
-    Ok(types(&sent) == types(&arrived) && shown(&sent) == shown(&arrived))
+    Ok(types(&sent) == types(&arrived) && shown(&sent) == shown(&arrived) && calls(&sent) == calls(&arrived))
+}
+
+/// What a plan's text does not show: a `FILTER`, `IGNORE NULLS`, or that the optimizer has turned a function round.
+fn calls(plan: &Plan) -> String {
+    if let Some(groups) = plan.downcast_ref::<AggregateExec>() {
+        let call = |call: &Arc<AggregateFunctionExpr>| {
+            let manner = (call.is_distinct(), call.ignore_nulls(), call.is_reversed());
+            format!("{} {:?} {:?} {manner:?}", call.fun().name(), call.expressions(), call.order_bys())
+        };
+        return format!(
+            "{:?} {:?}",
+            Vec::from_iter(groups.aggr_expr().iter().map(call)),
+            groups.filter_expr()
+        );
+    }
+    let whole = plan.downcast_ref::<WindowAggExec>().map(WindowAggExec::window_expr);
+    format!(
+        "{:?}",
+        whole.or(plan.downcast_ref::<BoundedWindowAggExec>().map(BoundedWindowAggExec::window_expr))
+    )
 }

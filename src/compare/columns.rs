@@ -10,6 +10,7 @@ use super::tolerance::Tolerance;
 use crate::error::{Explained, did_you_mean, suggest};
 use crate::sources::places_among;
 use crate::types::sql_name;
+use crate::words::same_but_for_case;
 
 const SIDES: [&str; 2] = ["left", "right"];
 
@@ -37,7 +38,7 @@ fn find(fields: &Fields, name: &str) -> Option<usize> {
     fields
         .find(name)
         .map(|(place, _)| place)
-        .or_else(|| fields.iter().position(|field| field.name().to_lowercase() == name.to_lowercase()))
+        .or_else(|| fields.iter().position(|field| same_but_for_case(field.name(), name)))
 }
 
 fn names(fields: &Fields) -> Vec<&String> {

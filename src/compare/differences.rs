@@ -10,10 +10,10 @@ use assay_udfs::counting::record::damaged;
 use assay_udfs::values::Kind;
 use datafusion::common::Result;
 
+use super::Counts;
 use super::codec::{Cell, KeyPart};
 use super::columns::Columns;
 use super::merge::{Merged, Merger};
-use super::summary::Counts;
 use crate::error::Error;
 use crate::sources::distinct_names;
 

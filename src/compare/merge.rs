@@ -4,11 +4,11 @@ use arrow::array::RecordBatch;
 use assay_udfs::counting::record::damaged;
 use datafusion::common::Result;
 
+use super::Counts;
 use super::codec::{Cell, Decoder};
 use super::columns::Columns;
 use super::differences::{Differences, Layout};
 use super::runs::{KeyRange, Row, Run, sorted};
-use super::summary::Counts;
 
 /// Rows that share a key are matched within a tolerance by trying every pair, up to this many.
 /// Past it, they are tried only against their neighbours in sorted order.

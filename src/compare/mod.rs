@@ -19,7 +19,6 @@ mod differences;
 mod exec;
 mod merge;
 mod runs;
-mod summary;
 mod tolerance;
 
 use std::fmt;
@@ -30,11 +29,11 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_plan::ExecutionPlan;
 
 use crate::arguments::Arguments;
+pub use crate::comparison::{Comparison, Counts};
 use crate::plans::{Compiler, Plannable};
 use columns::Columns;
 pub use differences::Examples;
 pub use exec::MergeCompareExec;
-pub use summary::{Comparison, Counts};
 use tolerance::Tolerances;
 
 /// The options of one call.

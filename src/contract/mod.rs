@@ -12,7 +12,8 @@ use std::path::Path;
 use serde_json::Value;
 
 use crate::error::Error;
-use crate::quoting::{Labels, Line, comment, quoted_name, quoted_text, suite_text};
+use crate::quoting::{quoted_name, quoted_text};
+use crate::suite_text::{Labels, Line, comment, suite_text};
 use node::Node;
 
 const CONTRACT_KEYS: &str = "version kind apiVersion id name tenant tags status servers dataProduct description domain schema support \

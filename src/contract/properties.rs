@@ -2,7 +2,8 @@
 
 use super::node::Node;
 use super::{Script, Suite};
-use crate::quoting::{listed, quoted_name, quoted_text};
+use crate::quoting::{quoted_name, quoted_text};
+use crate::suite_text::listed;
 
 const PROPERTY_KEYS: &str = "id name physicalType description businessName authoritativeDefinitions tags customProperties \
     primaryKey primaryKeyPosition logicalType logicalTypeOptions physicalName required unique partitioned partitionKeyPosition \

@@ -6,7 +6,8 @@ use datafusion::sql::sqlparser::parser::Parser;
 
 use super::node::Node;
 use super::{Script, Suite};
-use crate::quoting::{listed, quoted_name, quoted_text};
+use crate::quoting::{quoted_name, quoted_text};
+use crate::suite_text::listed;
 
 const RULE_KEYS: &str = "id authoritativeDefinitions businessImpact customProperties description dimension method name schedule \
     scheduler severity tags type unit metric rule arguments query engine implementation validValues mustBe mustNotBe \

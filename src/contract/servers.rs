@@ -4,7 +4,8 @@ use std::path::Path;
 
 use super::node::Node;
 use crate::error::{did_you_mean, suggest};
-use crate::quoting::{comment, quoted_name, quoted_text};
+use crate::quoting::{quoted_name, quoted_text};
+use crate::suite_text::comment;
 
 #[derive(Default)]
 pub struct Place {

@@ -16,10 +16,11 @@ use super::{Done, Output, Task};
 use crate::arguments;
 use crate::error::Explained;
 use crate::live::{Depth, OTHER_FIELDS};
-use crate::report::{Existing, FileFormat};
 use crate::rules::Bind;
+use crate::storage::Existing;
 use crate::syntax::{Command, Copy, Declaration, Table};
 use crate::types::sql_name;
+use crate::writers::FileFormat;
 
 impl Task {
     pub(super) async fn run(self) -> Result<Done> {
@@ -119,7 +120,7 @@ impl Task {
 
     fn create(&self, declaration: Declaration, replace: bool) -> Result<()> {
         if let Declaration::Macro(new) = &declaration
-            && crate::manual::function_names(&self.engine).contains(&new.name.value.to_lowercase())
+            && self.engine.function_names().contains(&new.name.value.to_lowercase())
         {
             return plan_err!("there is a function `{}` already", new.name.value).at(new.name.span);
         }

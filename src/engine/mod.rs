@@ -20,7 +20,6 @@ mod session;
 mod sink;
 mod suggest;
 mod suites;
-mod watched;
 
 use std::sync::{Arc, Mutex};
 
@@ -41,8 +40,7 @@ pub use script::{Script, Step};
 
 use crate::error::Error;
 use crate::history::Store;
-use crate::job::{Job, Progress, StopOnDrop, lock, thread_pool};
-use crate::live::Cleanups;
+use crate::job::{Cleanups, Job, Progress, StopOnDrop, lock, thread_pool};
 use crate::sources::StandardInput;
 use crate::syntax::Statement;
 use declared::Declared;
@@ -101,7 +99,7 @@ impl Engine {
             context: session::new(threads, memory_limit)?,
             threads: thread_pool(threads)?,
             memory_limit,
-            progress: Arc::default(),
+            progress: Arc::new(Progress::with_output(options.output)),
             stdin: StandardInput::default(),
             memory: store.clone().unwrap_or_else(Store::in_memory),
             store,
@@ -156,7 +154,7 @@ impl Engine {
 
     /// All the results in the store, in the columns of a `RUN`. `None` if it has none.
     pub async fn history(&self) -> Result<Option<RecordBatch>, Error> {
-        let (schema, mut batches) = (crate::rules::results_schema()?, Vec::new());
+        let (schema, mut batches) = (crate::results::results_schema()?, Vec::new());
         for batch in self.execute("FROM assay.results").await?.iter().flat_map(|rows| &rows.batches) {
             let columns = batch
                 .columns()
@@ -178,6 +176,12 @@ impl Engine {
     /// `table` is SQL, and may also be a quoted folder of several tables, or an attached source or one of its schemas.
     pub async fn suggest(&self, table: &str) -> Result<String, Error> {
         suggest::script(self, table).await
+    }
+
+    /// Whether any suite, probe or monitor is declared.
+    pub fn has_rules(&self) -> bool {
+        let declared = self.declared();
+        declared.suites.len() + declared.probes.len() + declared.monitors.len() > 0
     }
 
     /// Whether a name is that of a table or a view, or is or begins with that of an attached source.
@@ -220,6 +224,19 @@ impl Engine {
     /// How the current statement is going, and what it has to tell about its input.
     pub fn progress(&self) -> &Arc<Progress> {
         &self.0.progress
+    }
+
+    /// The names of all functions, table functions among them, in order.
+    pub fn function_names(&self) -> Vec<String> {
+        let mut names: Vec<String> = self
+            .functions()
+            .into_iter()
+            .map(|(name, _)| name)
+            .chain(TABLE_FUNCTIONS.into_iter().chain([RECORD_DESCRIPTOR]).map(String::from))
+            .collect();
+        names.sort();
+        names.dedup();
+        names
     }
 
     /// Every function by name, with its documentation if it has any.

@@ -23,6 +23,8 @@ pub struct Options {
     pub store: Option<String>,
     /// The scheduler of a cluster, as `df://HOST:PORT`, on which to read files. It needs the feature `cluster`.
     pub cluster: Option<String>,
+    /// A file that the results will replace. Reading it as a table is then an error.
+    pub output: Option<std::path::PathBuf>,
 }
 
 impl Options {

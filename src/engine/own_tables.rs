@@ -9,7 +9,7 @@ use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use super::Task;
 use super::declared::Declared;
 use crate::error::{Explained, suggest};
-use crate::rules::results_schema;
+use crate::results::results_schema;
 use crate::secrets::redacted;
 use crate::sources;
 use crate::syntax::{Check, Suite};

@@ -14,16 +14,18 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::bind::{Binder, substitute};
 use super::run::Findings;
+use super::sink::is_folder;
 use super::{Task, suites};
 use crate::error::Error;
 use crate::job::lock;
 use crate::limits;
 use crate::live::Write;
 use crate::mask::excerpt;
-use crate::report::{Existing, grouped};
 use crate::rules::Bind;
 use crate::rules::probes::{Figure, Figures, Found, Fused, Scorer, comparison_plan, fuse};
+use crate::storage::Existing;
 use crate::syntax::{Operand, Place, Probe, ProbeJob, Table};
+use crate::words::grouped;
 
 /// The probes that run at once. Each may hold a few of a server's connections.
 const SIDE_BY_SIDE: usize = 8;
@@ -111,13 +113,13 @@ impl Task {
                 written(source.write(Write::Statement { statement, params }).await?)
             }
             ProbeJob::Export { table, target } => {
-                // As with COPY and INSERT.
-                let usual = if matches!(target.place, Place::Path { .. }) {
-                    Existing::Overwrite
-                } else {
-                    Existing::Append
+                // As with COPY and INSERT. A folder may have files that others put there.
+                let usual = match &target.place {
+                    Place::Path { path, partition_by } if is_folder(path, partition_by) => Existing::Refuse,
+                    Place::Path { .. } => Existing::Overwrite,
+                    _ => Existing::Append,
                 };
-                let (sink, table) = (self.sink(target, usual).await?, Table::clone(table));
+                let (sink, table) = (self.sink(target, usual).await?.or_by_position(), Table::clone(table));
                 written(self.write(sink, self.plan_query(move |binder| binder.table(&table)).await?).await?)
             }
         };

@@ -12,10 +12,11 @@ use super::{Output, Task, suites};
 use crate::error::{Error, Explained};
 use crate::live::Depth;
 use crate::plans::{Held, ROW_NUMBER};
-use crate::report::{Existing, grouped};
 use crate::rules::{Status, SuitePlan, Wanted, rows_plan};
 use crate::sources::{FileScanExec, files_read_by, is_error_column};
+use crate::storage::Existing;
 use crate::syntax::Publish;
+use crate::words::grouped;
 
 impl Task {
     pub(super) async fn publish(&self, Publish { suite, on, target, quarantine }: Publish) -> Result<Output> {

@@ -13,16 +13,17 @@ use super::attached::Located;
 use super::bind::spelling_among;
 use crate::error::{Explained, suggest};
 use crate::live::{Attachment, Cell, Filling, Write};
-use crate::report::{Existing, FileFormat, FileWriter, FolderWriter, cannot_write};
 use crate::sources::{self, Content};
-use crate::storage::{Location, folder_of};
+use crate::storage::{Existing, Location, folder_of};
 use crate::syntax::{NativeText, Place, Target};
 use crate::types::sql_name;
+use crate::writers::{FileFormat, FileWriter, FolderWriter, cannot_write};
 
 /// A target that has been found fit to write to.
 pub(super) struct Sink {
     kind: Kind,
     existing: Existing,
+    may_go_by_position: bool,
 }
 
 enum Kind {
@@ -40,7 +41,12 @@ pub(super) fn identity_of_path(path: &str) -> String {
 impl Sink {
     /// To append to a folder that is known to be fit.
     pub fn of_folder(folder: Location) -> Self {
-        Self { kind: Kind::Folder(folder, Vec::new()), existing: Existing::Append }
+        Self { kind: Kind::Folder(folder, Vec::new()), existing: Existing::Append, may_go_by_position: false }
+    }
+
+    /// For a query, whose columns fill a table as in `INSERT` if they have names of their own.
+    pub fn or_by_position(self) -> Self {
+        Self { may_go_by_position: true, ..self }
     }
 
     /// The same text for the same place, or for one inside a folder, text that begins alike.
@@ -92,7 +98,7 @@ impl Task {
             (_, true) if existing == Existing::Refuse => plan_err!("{target} is there already")
                 .at(target.span)
                 .help(Some("add OVERWRITE or APPEND".into())),
-            (kind, _) => Ok(Sink { kind, existing }),
+            (kind, _) => Ok(Sink { kind, existing, may_go_by_position: false }),
         }
     }
 
@@ -107,7 +113,8 @@ impl Task {
     }
 
     /// Gives the number of rows written.
-    pub(super) async fn write(&self, Sink { kind, existing }: Sink, plan: LogicalPlan) -> Result<u64> {
+    pub(super) async fn write(&self, sink: Sink, plan: LogicalPlan) -> Result<u64> {
+        let Sink { kind, existing, may_go_by_position } = sink;
         let (source, write) = match kind {
             Kind::File(path, format) => return self.write_file(&path, format, existing, plan).await,
             Kind::Folder(folder, keys) => return self.write_folder(folder, &keys, existing, plan).await,
@@ -117,10 +124,10 @@ impl Task {
             }
             Kind::Table(Located { source, table, absence }, columns) => {
                 let (schema, batches) = self.query(plan).await?.into_parts();
-                let filling = if columns.is_empty() {
-                    Filling::Matching
-                } else {
-                    Filling::Named(columns.into_iter().map(|name| name.value).collect())
+                let filling = match &columns[..] {
+                    [] if may_go_by_position => Filling::Matching,
+                    [] => Filling::Named(schema.fields().iter().map(|field| field.name().clone()).collect()),
+                    _ => Filling::Named(columns.into_iter().map(|name| name.value).collect()),
                 };
                 let replaces = existing == Existing::Overwrite;
                 (
@@ -216,11 +223,15 @@ impl Task {
     }
 }
 
+pub(super) fn is_folder(path: &str, partition_by: &[Ident]) -> bool {
+    path.ends_with('/') || !partition_by.is_empty() || Path::new(path).is_dir()
+}
+
 /// What a path is, and whether something is there.
 fn inspect(path: String, partition_by: Vec<Ident>, existing: Existing) -> Result<(Kind, bool)> {
     let location = Location::parse(&path).map_err(|error| cannot_write(&path, &error))?;
     let is_file = location.is_file().map_err(|error| cannot_write(&path, &error))?;
-    if !path.ends_with('/') && partition_by.is_empty() && !Path::new(&path).is_dir() {
+    if !is_folder(&path, &partition_by) {
         let format = FileFormat::of_path(Path::new(&path))
             .map_err(Into::into)
             .help(Some("a folder ends with /".into()))?;

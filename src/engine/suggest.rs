@@ -7,12 +7,14 @@ use arrow::compute::concat_batches;
 use datafusion::common::DataFusionError;
 
 use super::Engine;
+use super::run::Findings;
 use crate::error::Error;
-use crate::quoting::{Labels, comment, quoted_name, quoted_text};
+use crate::quoting::{quoted_name, quoted_text};
 use crate::row::Row;
 use crate::rules::Outcome;
 use crate::sources;
 use crate::suggest::{self, LISTED, Subject};
+use crate::suite_text::{Labels, comment};
 use crate::syntax::{Command, Declaration, Statement, Table};
 
 pub(super) async fn script(engine: &Engine, table: &str) -> Result<String, Error> {
@@ -48,7 +50,7 @@ pub(super) async fn script(engine: &Engine, table: &str) -> Result<String, Error
             suggest::write(subject, &names[names.len() - 1], &proposals, &outcomes)
         ));
     }
-    Ok(format!("{}{left_out}\nRUN {};\n", crate::redacted(&script), names.join(", ")))
+    Ok(format!("{}{left_out}\nRUN {};\n", crate::secrets::redacted(&script), names.join(", ")))
 }
 
 /// Each with a short name, and as SQL.
@@ -135,7 +137,9 @@ async fn try_out(engine: &Engine, sql: &str) -> Result<Vec<Outcome>, Error> {
     let Command::Create { declaration: Declaration::Suite(suite), .. } = task.parse().await? else {
         return Ok(Vec::new());
     };
-    let mut outcomes = task.run_suites(vec![suite.into()], &None).await?.outcomes;
+    let Findings { mut outcomes, errors, .. } = task.run_suites(vec![suite.into()], &None).await?;
+    // A check that could not be tried is not one that does not hold.
+    errors.into_iter().find(|error| error.is_outage).map_or(Ok(()), Err)?;
     outcomes.retain(|outcome| outcome.check_name != "readable_rows");
     Ok(outcomes)
 }

@@ -13,9 +13,9 @@ use parquet::file::metadata::ParquetMetaDataReader;
 use rayon::prelude::*;
 
 use crate::job::Job;
-use crate::report::{FileFormat, Writer};
 use crate::sources::Content;
 use crate::storage::Location;
+use crate::writers::{FileFormat, Writer};
 
 /// Enough that 10,000 runs make few files, and few enough that merging them is not felt.
 const RUNS_TO_MERGE: usize = 48;
@@ -93,7 +93,7 @@ impl Listing {
         };
         let runs: Vec<_> =
             names.par_iter().map(|name| rows(self.folder.join(name).read()?)).collect::<Result<_>>()?;
-        let schema = crate::rules::results_schema()?;
+        let schema = crate::results::results_schema()?;
         let mut writer = Writer::new(Vec::new(), FileFormat::Parquet, &schema, false)?;
         writer.write(&arrow::compute::concat_batches(&schema, runs.iter().flatten())?)?;
         writer.note(REPLACES, names.join(" "));

@@ -13,9 +13,9 @@ use serde::Deserialize;
 
 use crate::error::Error;
 use crate::job::Job;
-use crate::report::{FileFormat, Writer};
 use crate::sources::Content;
 use crate::storage::{Location, Object, unless_absent};
+use crate::writers::{FileFormat, Writer};
 use merge::Listing;
 pub use shelf::{Place, Shelf};
 
@@ -81,6 +81,10 @@ impl Store {
     fn prepare(&self) -> Result<()> {
         if !self.check_format()? {
             self.0.join(FORMAT_FILE).create(format!("{{\"format\": {FORMAT}}}\n").into())?;
+            // Results quote values of the data, and the default store lies in a project's folder.
+            if let Location::Local(_) = self.0 {
+                self.0.join(".gitignore").create(b"*\n".into())?;
+            }
         }
         Ok(())
     }

@@ -7,6 +7,8 @@ use percent_encoding::percent_decode_str;
 
 use crate::secrets::is_secret_name;
 
+use crate::secrets::is_loopback;
+
 pub const CONNECT_TIME: Duration = Duration::from_secs(10);
 
 /// `[user[:password]@]host[:port][,...][/path][?name=value&...]`, decoded.
@@ -99,16 +101,6 @@ impl Address {
             None => Ok(()),
         }
     }
-}
-
-/// A path is a socket on this machine.
-pub fn is_loopback(host: &str) -> bool {
-    host.eq_ignore_ascii_case("localhost")
-        || host.starts_with('/')
-        || host
-            .trim_matches(['[', ']'])
-            .parse::<std::net::IpAddr>()
-            .is_ok_and(|address| address.is_loopback())
 }
 
 fn decoded(text: &str) -> String {

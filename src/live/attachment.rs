@@ -6,18 +6,14 @@ use std::time::Duration;
 use datafusion::common::{Result, plan_err};
 
 use super::address::{Address, CONNECT_TIME};
-use super::link::{Cleanups, Link};
+use super::link::Link;
 use super::sql::{Database, Driver, Write};
 use super::{Listing, Native, Remote, Source, TableName, mongodb, mysql, postgres, salesforce, sqlite};
 use crate::error::Explained;
+use crate::job::Cleanups;
+use crate::syntax::AttachOptions;
 
 const SCHEMES: &str = "postgres://, mysql://, sqlite:, mongodb://, salesforce:// or odbc:";
-
-#[derive(Debug, Clone, Copy, Default)]
-pub struct AttachOptions {
-    pub is_writable: bool,
-    pub keeps_work_here: bool,
-}
 
 pub struct Attachment {
     /// Such as `postgres`.

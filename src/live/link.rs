@@ -8,30 +8,10 @@ use futures::future::BoxFuture;
 use tokio::sync::watch;
 
 use crate::error::Error;
-use crate::job::lock;
+use crate::job::{CANCEL_TIME, Cleanups, lock};
 
-/// How long a source is given to hear that its query is cancelled.
-const CANCEL_TIME: Duration = Duration::from_secs(3);
 /// Masking a shorter secret would garble a message, and so give the secret away.
 const SHORTEST_MASKED: usize = 4;
-
-/// Counts the remote queries that are running or being cancelled.
-#[derive(Debug, Clone, Default)]
-pub struct Cleanups(watch::Sender<()>);
-
-impl Cleanups {
-    #[cfg(feature = "cluster")]
-    pub fn spawn(&self, cleanup: impl Future<Output = ()> + Send + 'static) {
-        let counted = self.0.subscribe();
-        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            runtime.spawn(async move { (cleanup.await, drop(counted)) });
-        }
-    }
-
-    pub async fn wait(&self) {
-        let _ = tokio::time::timeout(CANCEL_TIME, self.0.closed()).await;
-    }
-}
 
 pub struct Link {
     /// As it was attached.
@@ -70,7 +50,7 @@ impl Link {
         cancel: impl Future<Output = ()> + Send + 'static,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        let mut guard = CancelOnDrop(Some((Box::pin(cancel), self.cleanups.0.subscribe())));
+        let mut guard = CancelOnDrop(Some((Box::pin(cancel), self.cleanups.begin())));
         work.await.inspect(|_| guard.0 = None)
     }
 }

@@ -32,9 +32,7 @@ use datafusion::common::Result;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use futures::future::BoxFuture;
 
-pub use address::is_loopback;
-pub use attachment::{AttachOptions, Attachment};
-pub use link::Cleanups;
+pub use attachment::Attachment;
 #[cfg(feature = "cluster")]
 pub use scan::RemoteScanExec;
 pub use sql::{Filling, Pushable, Pushed, Write, push_aggregates};

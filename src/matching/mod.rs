@@ -26,6 +26,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use crate::arguments::Arguments;
 use crate::error::{Explained, suggest};
 use crate::plans::{Compiler, Plannable};
+use crate::words::same_but_for_case;
 use role::Role;
 
 const MOST_FIELDS: usize = 64;
@@ -72,7 +73,7 @@ impl MatchOptions {
             placeholders: placeholders.clone(),
         };
         given.finish()?;
-        let is_field = |name: &String| options.fields.iter().any(|field| field.eq_ignore_ascii_case(name));
+        let is_field = |name: &String| options.fields.iter().any(|field| same_but_for_case(field, name));
         match options.weights.iter().find(|(name, _)| !is_field(name)) {
             _ if !(1..=MOST_FIELDS).contains(&options.fields.len()) => {
                 plan_err!(
@@ -90,7 +91,7 @@ impl MatchOptions {
             return plan_err!("the table has a column `{}` already", added.name());
         }
         let column = |wanted: &String| {
-            let in_any_case = || names.iter().position(|name| name.to_lowercase() == wanted.to_lowercase());
+            let in_any_case = || names.iter().position(|name| same_but_for_case(name, wanted));
             let place =
                 names.iter().position(|name| *name == wanted).or_else(in_any_case).ok_or_else(|| {
                     plan_datafusion_err!("there is no column `{wanted}`")
@@ -101,7 +102,7 @@ impl MatchOptions {
         let (mut fields, mut ways) = (Vec::new(), Vec::new());
         for name in &self.fields {
             let weight =
-                self.weights.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)).map_or(1.0, |own| own.1);
+                self.weights.iter().find(|(own, _)| same_but_for_case(own, name)).map_or(1.0, |own| own.1);
             if let Some(field) = Some(column(name)?).filter(|field| !fields.contains(field)) {
                 fields.push(field);
                 ways.push(Way { weight: (weight as f32).to_bits(), role: Role::of(name) });

@@ -18,9 +18,8 @@ use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::{StreamExt, TryStreamExt};
 
 use super::{Compiler, Kept, Plannable, batch_of, fold_partitions};
+use crate::types::ROW_NUMBER;
 
-/// The column that numbers the rows, from 0.
-pub const ROW_NUMBER: &str = "__row";
 /// Half of this is held in memory. Keeping more there is no faster than the system's cache.
 const MEMORY_BYTES: usize = 128 << 20;
 

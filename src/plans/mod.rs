@@ -21,7 +21,8 @@ use futures::{StreamExt, TryStreamExt};
 use tokio::sync::{Semaphore, mpsc};
 
 use crate::job::panic_error;
-pub use held::{Held, ROW_NUMBER};
+pub use crate::types::ROW_NUMBER;
+pub use held::Held;
 pub use kept::Kept;
 pub use node::{Compiler, Plannable, node_of, planner_of};
 

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "cluster")]
 mod cluster;
+mod concerns;
 mod exec;
 
 use std::fmt;
@@ -15,6 +16,7 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use crate::arguments::Arguments;
 use crate::plans::{Compiler, Plannable};
+pub use concerns::{concerns, misspelt};
 pub use exec::ProfileExec;
 
 const MOST_LISTED: i64 = 10_000;

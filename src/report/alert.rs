@@ -9,9 +9,9 @@ use super::results::label;
 use super::versions::Versions;
 use super::{grouped, printable};
 use crate::error::{Error, with_causes};
-use crate::live::is_loopback;
 use crate::mask::harmless;
 use crate::row::Row;
+use crate::secrets::is_loopback;
 
 /// Slack cuts a message at 40,000 characters, and people stop long before.
 const MOST_LINES: usize = 20;
@@ -45,6 +45,9 @@ impl Alert {
         {
             let [status, suite, dataset, message] = ["status", "suite_name", "dataset", "message"]
                 .map(|column| row.text(column).unwrap_or_default());
+            // Examples are values of the data, and a webhook is a third party.
+            let without_examples = message.split_once(", such as ").filter(|_| !versions.is_monitored(row));
+            let message = without_examples.map_or(message, |(counts, _)| counts);
             let subject = format!("{status}: {suite}.{} on {dataset}", label(row, &versions));
             self.add_line(&format!("{subject}: {message}"));
             self.subjects.extend([&subject, row.text("group_key").unwrap_or_default()]);

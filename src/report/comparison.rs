@@ -6,10 +6,10 @@ use datafusion::common::Result;
 use nu_ansi_term::{Color, Style};
 
 use super::grid::{Cell, Fit, Grid};
-use super::terminal::percent;
 use super::{Terminal, grouped, printable};
 use crate::compare::Comparison;
 use crate::row::Row;
+use crate::words::percent;
 
 pub fn render(comparison: &Comparison, examples: &RecordBatch, terminal: &Terminal) -> Result<String> {
     let Comparison { rows, changes, schema, .. } = comparison;

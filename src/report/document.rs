@@ -88,7 +88,7 @@ impl Document {
 
     /// `comparison` has the figures, if the rows are those of `compare`.
     pub fn render(&self, comparison: Option<&Comparison>) -> Result<String, Error> {
-        let none = RecordBatch::new_empty(crate::rules::results_schema()?);
+        let none = RecordBatch::new_empty(crate::results::results_schema()?);
         let first = self.batches.first().or(self.error.is_some().then_some(&none));
         let first = first.ok_or_else(|| Error::new("there are no rows for the report"))?;
         let rows = concat_batches(first.schema_ref(), &self.batches).map_err(DataFusionError::from)?;

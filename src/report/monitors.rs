@@ -7,10 +7,11 @@ use indexmap::IndexMap;
 use super::Terminal;
 use super::grid::{Cell, Fit, Grid};
 use super::results::{rank, status_cell};
-use super::terminal::{bars, brief};
+use super::terminal::bars;
 use super::versions::Versions;
 use crate::row::Row;
 use crate::rules::monitors::key_order;
+use crate::words::brief;
 
 const VERSIONS_DRAWN: usize = 14;
 

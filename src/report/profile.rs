@@ -4,11 +4,12 @@ use arrow::array::{AsArray, RecordBatch};
 use datafusion::common::Result;
 use nu_ansi_term::{Color, Style};
 
-use super::concerns::concerns;
 use super::grid::{Cell, Fit, Grid, cut};
-use super::terminal::{bars, brief, percent};
+use super::terminal::bars;
 use super::{Terminal, printable};
+use crate::profile::concerns;
 use crate::row::Row;
+use crate::words::{brief, percent};
 
 /// Past this many columns, only the overview is shown.
 const MOST_IN_DETAIL: usize = 60;

@@ -5,10 +5,10 @@ use datafusion::common::Result;
 use nu_ansi_term::{Color, Style};
 
 use super::grid::{Cell, Fit, Grid};
-use super::terminal::brief;
 use super::versions::Versions;
 use super::{Terminal, grouped};
 use crate::row::Row;
+use crate::words::brief;
 
 /// In the order in which they are summed up, with the words for one and for several.
 const STATUSES: [(&str, [&str; 2], Color); 5] = [

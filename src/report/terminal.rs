@@ -10,7 +10,7 @@ use super::grid::{Cell, Fit, Grid};
 use super::{printable, profile, results};
 use crate::compare::Comparison;
 use crate::error::Error;
-use crate::rules::results_schema;
+use crate::results::results_schema;
 
 /// The width of a profile or a run's results where there is no terminal to measure.
 const USUAL_WIDTH: usize = 100;
@@ -139,32 +139,6 @@ impl Terminal {
             format!("{}\n{lines}", self.paint(&printable(&title.unwrap_or_default()), Style::new().bold()))
         };
         Ok(spellings(batch.column(0))?.into_iter().zip(spellings(batch.column(1))?).map(section).collect())
-    }
-}
-
-/// A number in few characters: `1,234,567`, `12.35`, `1.235e-7`.
-pub fn brief(number: f64) -> String {
-    let size = number.abs();
-    if size != 0.0 && !(1e-4..1e15).contains(&size) {
-        return format!("{number:.3e}");
-    }
-    let digits = format!("{size:.*}", if size >= 1.0 { 2 } else { 4 });
-    let (whole, fraction) = digits.split_once('.').unwrap_or((&digits, ""));
-    let text = format!(
-        "{}{}.{fraction}",
-        if number < 0.0 { "-" } else { "" },
-        super::grouped(whole.parse().unwrap_or(0))
-    );
-    text.trim_end_matches('0').trim_end_matches('.').into()
-}
-
-/// Never shows 0% or 100% for a share that is not quite either.
-pub fn percent(percent: f64) -> String {
-    match percent {
-        0.0 | 100.0 => format!("{percent}%"),
-        ..0.1 => "<0.1%".into(),
-        99.9.. => ">99.9%".into(),
-        _ => format!("{percent:.1}%").replace(".0%", "%"),
     }
 }
 

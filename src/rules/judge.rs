@@ -3,10 +3,10 @@
 use super::check::{Bound, Test};
 use super::measure::{Gauge, Reading};
 use super::plan::Prepared;
-use super::results::{Outcome, Status};
 use crate::error::Error;
-use crate::report::grouped;
+use crate::results::{Outcome, Status};
 use crate::syntax::{Check, Rule, Suite};
+use crate::words::grouped;
 
 /// The rows of one check's result. `readings` has one for each group; `table_rows` is after the
 /// suite's `WHERE`.
@@ -39,7 +39,13 @@ pub fn judge(
         is_on_collection: suite.is_on_collection,
         table_rows,
     };
-    let outcome = |reading: Reading| {
+    let is_secret = blank.column_name.as_deref().is_some_and(crate::mask::is_named_as_secret);
+    let outcome = |mut reading: Reading| {
+        // A figure gives nothing away, but `min(password)` would.
+        if is_secret && reading.metric.is_none() {
+            reading.detail =
+                matches!(test, Test::Measured(Gauge::Aggregates { .. })).then(|| "a secret".into());
+        }
         let mut outcome = Outcome {
             group_key: reading.group_key.clone(),
             total: Some(reading.rows as f64),

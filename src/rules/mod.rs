@@ -13,7 +13,6 @@ mod measure;
 pub mod monitors;
 mod plan;
 pub mod probes;
-mod results;
 mod rows;
 mod shape;
 
@@ -22,12 +21,12 @@ use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast;
 
+pub use crate::results::{Outcome, Status, results_batch};
 pub use inline::Inline;
 pub use judge::judge;
 pub use lookup::Lookup;
 pub use measure::{Measure, Reading, push_measurements};
 pub use plan::SuitePlan;
-pub use results::{Outcome, Status, results_batch, results_schema};
 pub use rows::{Wanted, rows_plan};
 pub use shape::usual_type;
 #[cfg(feature = "cluster")]

@@ -8,6 +8,7 @@ use super::Bind;
 use crate::error::{Explained, did_you_mean};
 use crate::sources::is_error_column;
 use crate::types::sql_name;
+use crate::words::same_but_for_case;
 
 /// What is wrong with the table's columns, one entry for each.
 pub fn problems(
@@ -19,9 +20,9 @@ pub fn problems(
     let (mut problems, mut is_wanted) = (Vec::new(), vec![false; fields.len()]);
     for (name, stated) in wanted {
         let in_any_case = || {
-            fields.iter().position(|field| {
-                name.quote_style.is_none() && field.name().to_lowercase() == name.value.to_lowercase()
-            })
+            fields
+                .iter()
+                .position(|field| name.quote_style.is_none() && same_but_for_case(field.name(), &name.value))
         };
         let Some(place) = fields.find(&name.value).map(|(place, _)| place).or_else(in_any_case) else {
             let near = did_you_mean(&name.value, fields.iter().map(|field| field.name()));

@@ -27,6 +27,11 @@ pub fn plan(left: Expr, operator: Operator, right: Expr, schema: &DFSchema) -> E
     };
     let is_number = |found: &DataType| found.is_numeric() || found.is_null() || is_text(found);
     if !is_number(&left_type) || !is_number(&right_type) {
+        // DataFusion would wrap a number of days that is too large.
+        let days = |side: Expr, found: &DataType| {
+            if found.is_integer() { cast(side, DataType::Int32) } else { side }
+        };
+        let (left, right) = (days(left, &left_type), days(right, &right_type));
         let [for_left, for_right] =
             [time_type(&left_type, &right, &right_type), time_type(&right_type, &left, &left_type)];
         return binary_expr(

@@ -15,6 +15,7 @@ use datafusion::logical_expr::{
 use super::UTC;
 use super::casts::with_seconds;
 use super::functions::{INTERVAL, opaque, saturating_nanos, total_nanos};
+use crate::types::MOSTLY;
 
 /// Every whole number up to this is exact as a float.
 const EXACT_IN_FLOAT: f64 = (1_u64 << 53) as f64;
@@ -81,7 +82,12 @@ pub fn align(expr: Expr, schema: &DFSchema, text: Text) -> (Expr, Vec<Operand>) 
         Expr::InList(list) => [list.expr.as_ref()].into_iter().chain(&list.list).cloned().collect(),
         _ => return (expr, Vec::new()),
     };
+    let is_ordered = matches!(&expr, Expr::Between(_))
+        || matches!(&expr, Expr::BinaryExpr(both) if matches!(both.op, Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq));
     let mut aligned = given.clone();
+    if is_ordered && let Some(wanted) = meant_type(&given, schema) {
+        aligned = aligned.into_iter().map(|operand| converted(operand, &wanted, text)).collect();
+    }
     for rule in [align_text, align_numbers, align_moments, align_times, align_spans] {
         match aligned.iter().map(|operand| operand.get_type(schema)).collect::<Result<Vec<_>, _>>() {
             Ok(types) => aligned = rule(aligned, &types, text),
@@ -177,9 +183,32 @@ fn align_text(operands: Vec<Expr>, types: &[DataType], text: Text) -> Vec<Expr> 
         Some(typed) if typed.len() <= 10 && types.contains(&DataType::Date32) => {
             cast(operand, DataType::Date32)
         }
+        _ => converted(operand, &wanted, text),
+    })
+}
+
+fn converted(operand: Expr, wanted: &DataType, text: Text) -> Expr {
+    match text_literal(&operand) {
         None if text == Text::TryToConvert => try_cast(operand, wanted.clone()),
         _ => cast(with_seconds(operand), wanted.clone()),
-    })
+    }
+}
+
+/// One odd value makes a column text, and in the order of text, '100' is less than '20'.
+fn meant_type(operands: &[Expr], schema: &DFSchema) -> Option<DataType> {
+    let mostly = |operand: &Expr| match schema
+        .field(schema.maybe_index_of_column(operand.try_as_col()?)?)
+        .metadata()
+        .get(MOSTLY)?
+        .as_str()
+    {
+        "numbers" => Some(DataType::Float64),
+        "dates" => Some(DataType::Timestamp(TimeUnit::Microsecond, None)),
+        _ => None,
+    };
+    let are_texts =
+        operands.iter().all(|operand| operand.get_type(schema).is_ok_and(|found| is_text(&found)));
+    operands.iter().find_map(mostly).filter(|_| are_texts)
 }
 
 /// For a select list, whose types are asked for before [`rewrite`] has run.

@@ -40,8 +40,7 @@ pub use order::{canonical, with_canonical_keys};
 pub use strict::{strict, strict_value};
 pub use subqueries::needs_join;
 
-/// The session's time zone. Nothing depends on the machine's.
-pub const UTC: &str = "+00:00";
+pub use crate::types::UTC;
 
 /// A session with our functions, and our meaning of expressions.
 pub fn session(builder: SessionStateBuilder, mut config: SessionConfig) -> Result<SessionState> {

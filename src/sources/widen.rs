@@ -96,9 +96,10 @@ pub fn widen(a: &DataType, b: &DataType) -> Option<DataType> {
         _ if a.is_numeric() && b.is_numeric() && (a.is_floating() || b.is_floating()) => Float64,
         _ if a.is_numeric() && b.is_numeric() => binary_numeric_coercion(a, b)?,
         (Timestamp(a, None), Timestamp(b, None)) => Timestamp(*a.max(b), None),
-        (Timestamp(a, Some(zone)), Timestamp(b, Some(other))) => {
-            Timestamp(*a.max(b), Some(if zone == other { Arc::clone(zone) } else { "+00:00".into() }))
-        }
+        (Timestamp(a, Some(zone)), Timestamp(b, Some(other))) => Timestamp(
+            *a.max(b),
+            Some(if zone == other { Arc::clone(zone) } else { crate::types::UTC.into() }),
+        ),
         (Date32 | Date64, wide @ (Timestamp(_, None) | Date64))
         | (wide @ (Timestamp(_, None) | Date64), Date32 | Date64) => wide.clone(),
         (

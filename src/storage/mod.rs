@@ -15,6 +15,15 @@ pub use cloud::network;
 pub use cloud::{Object, Stored, on_network};
 pub use draft::{DRAFT_PREFIX, Draft, folder_of, sync_folder};
 
+/// What is to become of a target that is there already.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Existing {
+    #[default]
+    Refuse,
+    Overwrite,
+    Append,
+}
+
 /// A file or a folder, which need not exist.
 #[derive(Debug, Clone)]
 pub enum Location {

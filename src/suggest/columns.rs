@@ -1,10 +1,11 @@
 //! What to check of one column: missing values, sets, ranges and formats.
 
 use super::{Proposal, numbers, patterns};
-use crate::quoting::{listed, quoted_name, quoted_text};
-use crate::report::misspelt;
+use crate::profile::misspelt;
+use crate::quoting::{quoted_name, quoted_text};
 use crate::row::Row;
 use crate::rules::monitors::is_named_as_id;
+use crate::suite_text::listed;
 
 /// The length of the profile's lists.
 pub const LISTED: usize = 200;
@@ -118,7 +119,7 @@ fn set(column: Column, scope: &str) -> Option<Proposal> {
         && unseen <= 0.2;
     let is_readable = values.iter().map(|value| value.0.len()).sum::<usize>() <= LONGEST_SET
         && !values.iter().any(|value| value.0.contains(char::is_control));
-    if !is_closed || !is_readable {
+    if !is_closed || !is_readable || crate::mask::is_named_as_secret(column.name()) {
         return None;
     }
     let has_rare = values.iter().any(|&(_, count, share)| count <= 3.0 || share < 0.1);

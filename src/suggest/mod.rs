@@ -10,10 +10,12 @@ mod patterns;
 use arrow::array::RecordBatch;
 
 use crate::mask::masked_text;
-use crate::quoting::{Labels, Line, comment, listed, quoted_name, suite_text};
-use crate::report::{brief, concerns};
+use crate::profile::concerns;
+use crate::quoting::quoted_name;
 use crate::row::Row;
 use crate::rules::{Outcome, Status};
+use crate::suite_text::{Labels, Line, comment, listed, suite_text};
+use crate::words::brief;
 pub use columns::LISTED;
 
 /// A table with its profile.

@@ -56,9 +56,7 @@ pub fn ranges(column: Column) -> Option<Vec<Proposal>> {
     let span = if max > min { max - min } else { max.abs().max(1.0) };
     let is_skewed = column.0.number("median").is_some_and(|median| mean - median > 0.1 * deviation);
     let (least, most) = (min - span, max + span);
-    let stays_positive =
-        min >= 0.0 && (min == 0.0 || is_skewed || column.is_whole() || mean > 5.0 * deviation);
-    let least = round_down(if stays_positive { least.max(0.0) } else { least });
+    let least = round_down(if min >= 0.0 { least.max(0.0) } else { least });
     let tame = mean + WILD * deviation;
     let mut proposals = Vec::new();
     for (least, is_tight) in

@@ -87,7 +87,7 @@ pub fn propose(column: Column, scope: &str) -> Option<Proposal> {
         forms.iter().map(|(parts, form)| parts.iter().zip(&form.lengths).map(part).collect()).collect();
     let expression =
         if let [only] = &choices[..] { format!("^{only}$") } else { format!("^({})$", choices.join("|")) };
-    let rule = format!("CHECK ({} ~ {}){scope}", column.sql(), crate::quoted_text(&expression));
+    let rule = format!("CHECK ({} ~ {}){scope}", column.sql(), crate::quoting::quoted_text(&expression));
     Some(
         Proposal::new(column.name(), "format", rule)
             .allowing(100.0 - COVERED, if all > 1 { 0.1 } else { 0.0 }),

@@ -24,7 +24,7 @@ pub(crate) use macros::Macro;
 pub(crate) use monitor::{Accept, Metric, Monitor, Setting, Subject, Thresholds, Watched};
 pub(crate) use probe::{Indicator, Operand, Probe, ProbeJob, Strategy};
 pub(crate) use publish::{NativeText, Place, Publish, Target};
-pub(crate) use statement::{Attach, Command, Copy, Declaration, Gate, Kind, Run};
+pub(crate) use statement::{Attach, AttachOptions, Command, Copy, Declaration, Gate, Kind, Run};
 pub(crate) use suite::{Check, Rule, Suite};
 pub(crate) use table::{Table, select_all};
 pub(crate) use tokens::{DISTINCT_OPERATORS, Variables, native_text};
@@ -115,6 +115,11 @@ impl Statement {
             "CREATE", "DROP", "SET", "COPY", "INSERT", "UPDATE", "DELETE", "ATTACH", "DETACH", "INCLUDE",
             "STOP", "ACCEPT",
         ])
+    }
+
+    /// Whether it may do more than declare or set something.
+    pub fn does_work(&self) -> bool {
+        !self.starts_with(&["CREATE", "DROP", "SET", "ATTACH", "DETACH"])
     }
 
     /// Checks the syntax, and does nothing else.

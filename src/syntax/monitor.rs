@@ -11,6 +11,7 @@ use jiff::{SignedDuration, SpanRelativeTo};
 
 use super::{Table, Words, refuse};
 use crate::error::{Source, suggest};
+use crate::words::same_but_for_case;
 
 #[derive(Debug)]
 pub struct Monitor {
@@ -97,7 +98,7 @@ impl Metric {
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|(_, known)| known.eq_ignore_ascii_case(name)).map(|(metric, _)| metric)
+        Self::ALL.into_iter().find(|(_, known)| same_but_for_case(known, name)).map(|(metric, _)| metric)
     }
 
     pub fn is_consistency(self) -> bool {
@@ -158,7 +159,7 @@ impl Monitor {
             self.every = Some(every.filter(|every| every.as_secs() >= 1).ok_or_else(wrong)?);
         } else if self.settings.is_empty() && parser.take("METRICS") {
             for setting in parser.in_parentheses(|parser| parser.parse_comma_separated(Setting::parse))? {
-                if self.settings.iter().any(|known| known.label().eq_ignore_ascii_case(&setting.label())) {
+                if self.settings.iter().any(|known| same_but_for_case(&known.label(), &setting.label())) {
                     return Err(refuse(&format!("{} is there already", setting.label()), setting.name.span));
                 }
                 self.settings.push(setting);

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Span, Token};
 
 use super::{Table, Words, refuse};
-use crate::report::Existing;
+use crate::storage::Existing;
 
 #[derive(Debug)]
 pub struct Publish {

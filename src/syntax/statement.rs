@@ -10,7 +10,6 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use super::tokens::is_word;
 use super::{Accept, Indicator, Macro, Monitor, Probe, Publish, Suite, Table, Words, refuse};
 use crate::error::{Explained, Source, did_you_mean};
-use crate::live::AttachOptions;
 
 const FIRST_WORDS: [&str; 20] = [
     "SELECT", "FROM", "WITH", "VALUES", "CREATE", "DROP", "RUN", "EXPLAIN", "DESCRIBE", "SHOW", "COPY",
@@ -259,4 +258,10 @@ fn copy(parser: &mut Parser) -> Result<Copy, ParserError> {
         None
     };
     Ok(Copy { table, path, format })
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct AttachOptions {
+    pub is_writable: bool,
+    pub keeps_work_here: bool,
 }

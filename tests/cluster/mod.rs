@@ -192,6 +192,24 @@ fn what_cannot_go_runs_here_and_says_so() {
 }
 
 #[test]
+fn what_protobuf_would_change_is_not_sent() {
+    let (cluster, local) = (Cluster::with_executors(1), Session::new());
+    local.lines("COPY (SELECT value AS id, nullif(value % 3, 0) AS k FROM range(9)) TO '${dir}/t.parquet'");
+    let folder = local.folder.path().to_str().unwrap();
+    local.engine.set_variable("data", folder);
+    let remote = cluster.session(folder);
+    for values in [
+        "id, count(*) FILTER (WHERE id < 2) OVER (PARTITION BY k)",
+        "id, lag(id) OVER (ORDER BY id), lag(id) OVER (ORDER BY id DESC)",
+        "id, last_value(k) IGNORE NULLS OVER (ORDER BY id)",
+        "1, first_value(k ORDER BY id) IGNORE NULLS, first_value(id ORDER BY id DESC), nth_value(id, 2 ORDER BY id DESC)",
+    ] {
+        let sql = format!("SELECT {values} FROM '${{data}}/t.parquet' ORDER BY 1");
+        assert_eq!(remote.lines(&sql), local.lines(&sql), "{sql}");
+    }
+}
+
+#[test]
 fn executors_use_their_own_credentials() {
     let Some((shell, folder)) = crate::store::on_s3() else { return };
     assert_eq!(shell.assay(&["-c", &format!("COPY (SELECT 1 AS n) TO '{folder}/t.parquet'")]).code, 0);

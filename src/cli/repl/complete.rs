@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
+use assay::Engine;
 use assay::arrow::array::{Array, AsArray, RecordBatch};
-use assay::{Engine, manual};
 use reedline::{Completer, CompletionResult, Span, Suggestion};
 use tokio::runtime::Handle;
 
@@ -33,7 +33,7 @@ impl Completions {
         Self {
             engine: engine.clone(),
             runtime: runtime.clone(),
-            functions: manual::function_names(engine),
+            functions: engine.function_names(),
             files: HashMap::new(),
             recent: Vec::new(),
         }
@@ -53,7 +53,7 @@ impl Completions {
                 .iter()
                 .map(|&column| batch[column].as_string::<i32>())
                 .filter(|part| part.is_valid(row));
-            parts.map(|part| as_name(part.value(row))).collect::<Vec<_>>().join(".")
+            parts.map(|part| assay::quoted_name(part.value(row))).collect::<Vec<_>>().join(".")
         };
         let batches = self.patiently(self.engine.execute(sql)).into_iter().flat_map(|rows| rows.batches);
         batches.flat_map(|batch| (0..batch.num_rows()).map(move |row| name(&batch, row))).collect()
@@ -135,7 +135,7 @@ impl Completions {
         if let Some(name) = dotted.filter(begins) {
             return (cursor - name.len(), tables);
         }
-        let columns = self.columns(line, &tables).iter().map(|name| as_name(name)).collect();
+        let columns = self.columns(line, &tables).iter().map(|name| assay::quoted_name(name)).collect();
         let mut candidates =
             if follows(&BEFORE_TABLE) { [tables, columns] } else { [columns, tables] }.concat();
         if start < cursor {
@@ -177,14 +177,6 @@ impl Completer for Completions {
 fn dotted_names(line: &str) -> impl Iterator<Item = &str> {
     line.split(|character: char| !character.is_alphanumeric() && !"_.\"".contains(character))
         .filter(|name| name.contains('.'))
-}
-
-/// In quotes, if it needs them.
-fn as_name(name: &str) -> String {
-    let is_plain = name.starts_with(|first: char| first.is_alphabetic() || first == '_')
-        && name.chars().all(|character| character.is_alphanumeric() || character == '_')
-        && !KEYWORDS.split(' ').any(|keyword| keyword.eq_ignore_ascii_case(name));
-    if is_plain { name.into() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
 }
 
 /// What is in the folder of `typed`. `closing` follows the name of a file.

@@ -14,9 +14,7 @@ use datafusion::sql::sqlparser::ast::{
     Value, VisitMut, VisitorMut,
 };
 
-fn same_but_for_case(a: &str, b: &str) -> bool {
-    a.eq_ignore_ascii_case(b) || !a.is_ascii() && a.to_lowercase() == b.to_lowercase()
-}
+use crate::words::same_but_for_case;
 
 /// The one of `names` that `name` means, if there is no doubt.
 pub fn spelling_among<'a>(name: &Ident, names: impl IntoIterator<Item = &'a String>) -> Option<String> {

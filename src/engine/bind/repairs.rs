@@ -179,6 +179,9 @@ fn repaired_call(call: &mut Function) -> Result<Option<Expr>> {
             continue;
         };
         let wanted = option.value.to_lowercase();
+        if wanted == "interval" && arg.to_string().parse::<f64>().is_ok() {
+            return plan_err!("an interval is for dates; for numbers, give `buckets`").at(option.span);
+        }
         let wanted = if wanted == "interval" { "buckets" } else { &wanted };
         let Some(place) = doc.options.iter().position(|known| *known == wanted) else {
             return plan_err!("{name} has no option `{}`", option.value).at(option.span).help(suggest(

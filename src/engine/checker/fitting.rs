@@ -11,9 +11,10 @@ use assay_udfs::values::{as_text, is_text, plain};
 use datafusion::common::{Result, exec_err};
 
 use crate::mask::excerpt;
-use crate::report::json;
 use crate::sources::{convert, places_among, widen};
 use crate::types::sql_name;
+use crate::words::same_but_for_case;
+use crate::writers::json;
 
 const SHOWN_CHARACTERS: usize = 1000;
 
@@ -34,7 +35,7 @@ pub fn fit_all(
         match known.get(place) {
             Some(known) => columns[place] = Some((known.name(), fit(values, known, misfits)?)),
             None if let Some(twin) =
-                known.iter().find(|known| known.name().eq_ignore_ascii_case(field.name())) =>
+                known.iter().find(|known| same_but_for_case(known.name(), field.name())) =>
             {
                 return exec_err!("the field `{}` is also spelt `{}`", twin.name(), field.name());
             }

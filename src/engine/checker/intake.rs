@@ -14,8 +14,8 @@ use crate::error::Error;
 use crate::job::{Job, without_panic};
 use crate::limits;
 use crate::plans::{ROW_NUMBER, batch_of};
-use crate::report::json;
 use crate::sources::{self, Content, ERROR_COLUMN, Format, ReadOptions, error_field};
+use crate::writers::json;
 
 /// How a collection is written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

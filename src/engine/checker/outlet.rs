@@ -14,10 +14,10 @@ use tokio::sync::{mpsc, oneshot};
 use crate::engine::Engine;
 use crate::error::Error;
 use crate::plans::Held;
-use crate::report::{Existing, FileFormat, Writer, cannot_write, json};
 use crate::rules::FAILED_CHECKS;
-use crate::storage::{Location, folder_of, sync_folder};
+use crate::storage::{Existing, Location, folder_of, sync_folder};
 use crate::syntax::{Place, Target};
+use crate::writers::{FileFormat, Writer, cannot_write, json};
 
 const MOST_WAITING: usize = 1024;
 /// Each write to a folder is a file, so it waits this long for company.

@@ -9,8 +9,8 @@ use datafusion::common::Result;
 
 use crate::error::Error;
 use crate::plans::batch_of;
-use crate::report::json;
 use crate::rules::{FAILED_CHECKS, Outcome, Status, SuitePlan, results_batch};
+use crate::writers::json;
 
 /// A collection of records, judged.
 pub struct Verdict {

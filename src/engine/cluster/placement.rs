@@ -142,7 +142,9 @@ fn work_of(plan: &Plan) -> Option<String> {
         "ProfileExec" => "profile",
         "MergeCompareExec" => "compare",
         name if name.contains("Join") => "a join",
-        name => return Some(format!("a {name}, and what follows it")),
+        name if name.contains("Window") => "a window",
+        "AggregateExec" => "an aggregate",
+        _ => "part of the query",
     };
     Some(work.into())
 }

@@ -4,8 +4,8 @@ use datafusion::common::{Result, plan_datafusion_err};
 use odbc_api::escape_attribute_value;
 
 use super::session::describe;
-use crate::live::address::is_loopback;
 use crate::live::link::Link;
+use crate::secrets::is_loopback;
 use crate::secrets::is_secret_name;
 
 /// SQL Server's JDBC options, and ODBC's for them.

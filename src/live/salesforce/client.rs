@@ -13,9 +13,10 @@ use tokio::sync::Mutex;
 
 use super::login::Login;
 use crate::error::Error;
-use crate::live::address::{Address, is_loopback};
+use crate::live::address::Address;
 use crate::live::link::{Link, failure};
 use crate::live::tls::{Mode, Tls};
+use crate::secrets::is_loopback;
 
 const API_VERSION: &str = "66.0";
 /// A larger read goes through the Bulk API, which takes a few calls where paging takes one for each 2,000 rows.

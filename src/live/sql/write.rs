@@ -13,6 +13,7 @@ use crate::error::{Explained, suggest};
 use crate::live::values::{Cells, DAY_MICROS, cells_of};
 use crate::live::{Cell, TableName};
 use crate::types::sql_name;
+use crate::words::same_but_for_case;
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
 
@@ -279,7 +280,7 @@ fn targets(
 ) -> Result<Vec<SqlColumn>> {
     let known: Vec<String> = all.iter().map(|column| column.column.name.clone()).collect();
     let place = |name: &String| {
-        let in_any_case = || known.iter().position(|known| known.to_lowercase() == name.to_lowercase());
+        let in_any_case = || known.iter().position(|known| same_but_for_case(known, name));
         known.iter().position(|known| known == name).or_else(in_any_case)
     };
     let (own, width) =

@@ -8,10 +8,10 @@ use assay_udfs::values::spellings;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::concerns::concerns;
 use crate::compare::Comparison;
 use crate::error::Error;
 use crate::mask::{harmless, is_card, masked_text};
+use crate::profile::concerns;
 use crate::row::Row;
 
 /// The characters of a value that a page has.
@@ -74,6 +74,11 @@ pub fn of_profile(title: &str, profile: &RecordBatch, charts: &[TimeUnitChart]) 
             ["mean", "median", "stddev"].iter().for_each(|name| column[name] = Value::Null);
             column["concerns"] =
                 concerns(row).into_iter().filter(|concern| !concern.contains("lies far")).collect();
+        }
+        if row.text("column_name").is_some_and(crate::mask::is_named_as_secret) {
+            let with_values = ["first_not_null", "min", "max", "mode", "shortest", "longest"];
+            with_values.iter().for_each(|name| column[name] = Value::Null);
+            ["top_values", "rare_values", "concerns"].iter().for_each(|name| column[name] = json!([]));
         }
         masked(column)
     };

@@ -7,9 +7,9 @@ use super::judge::stated;
 use super::memory::Version;
 use super::verdict::Fixed;
 use super::{Digest, Review};
-use crate::report::{brief, grouped};
 use crate::rules::{Outcome, Status};
 use crate::syntax::{Metric, Thresholds};
+use crate::words::{brief, grouped};
 
 /// After this many versions that all differed, one that repeats the last is a finding.
 const VARIED: usize = 5;

@@ -3,8 +3,8 @@
 use super::digest::{Column, Digest, is_named_as_id};
 use super::sketch::Family;
 use super::verdict::Fixed;
-use crate::report::brief;
 use crate::syntax::Metric;
+use crate::words::brief;
 
 /// The percent of rows, on the worse side, whose category the other side has.
 const LEAST_CATEGORICAL: f64 = 99.0;

@@ -7,6 +7,7 @@ use assay_udfs::values::Kind;
 use serde::{Deserialize, Serialize};
 
 use super::sketch::{ColumnSketch, Estimate, Family, Ranks, Sketch};
+use crate::words::same_but_for_case;
 
 const BUCKETS: usize = 160;
 /// A column with more different values than this has no categories.
@@ -56,7 +57,7 @@ impl Digest {
     pub(super) fn column(&self, name: &str, place: usize) -> Option<&Column> {
         let exact =
             self.columns.get(place).into_iter().chain(&self.columns).find(|column| column.name == name);
-        exact.or_else(|| self.columns.iter().find(|column| column.name.to_lowercase() == name.to_lowercase()))
+        exact.or_else(|| self.columns.iter().find(|column| same_but_for_case(&column.name, name)))
     }
 }
 

@@ -9,7 +9,7 @@ use super::digest::{Column, is_named_as_id};
 use super::memory::Record;
 use super::sketch::{ColumnSketch, Family};
 use crate::drift::divergence;
-use crate::report::{brief, percent};
+use crate::words::{brief, percent};
 
 const POOLED_VERSIONS: usize = 28;
 /// Bins end at these shares of the baseline's values, and at those of the new ones.

@@ -12,9 +12,9 @@ use super::sketch::Estimate;
 use super::verdict::{Circumstances, Figure, Fixed};
 use super::{schema, stable_hash};
 use crate::error::Error;
-use crate::report::percent;
 use crate::rules::{Outcome, Status};
 use crate::syntax::{Metric, Monitor, Subject, Thresholds};
+use crate::words::{percent, same_but_for_case};
 
 /// The metrics that a dataset has as the mean of its columns', with their words.
 const MEANS: [(Metric, &str); 5] = [
@@ -34,7 +34,7 @@ pub fn stated(monitor: &Monitor, metric: Metric, column: Option<&str>) -> Thresh
     let closeness = |subject: &Subject| match (subject, column) {
         (Subject::Dataset(own), None) if *own == metric => Some(2),
         (Subject::Column(own, name), Some(column))
-            if *own == metric && name.value.to_lowercase() == column.to_lowercase() =>
+            if *own == metric && same_but_for_case(&name.value, column) =>
         {
             Some(2)
         }
@@ -220,11 +220,11 @@ impl<'a> Judge<'a> {
     fn is_version_column(&self, name: &str) -> bool {
         let Some(version) = &self.monitor.versioned_by else {
             let is_part_of_date =
-                ["year", "month", "day", "hour", "hr"].iter().any(|part| part.eq_ignore_ascii_case(name));
+                ["year", "month", "day", "hour", "hr"].iter().any(|part| same_but_for_case(part, name));
             return is_part_of_date && self.version.time.is_some();
         };
         let find = |expr: &Expr| match expr {
-            Expr::Identifier(own) if own.value.eq_ignore_ascii_case(name) => std::ops::ControlFlow::Break(()),
+            Expr::Identifier(own) if same_but_for_case(&own.value, name) => std::ops::ControlFlow::Break(()),
             _ => std::ops::ControlFlow::Continue(()),
         };
         ast::visit_expressions(version, find).is_break()

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use assay_udfs::series::Pattern;
 use datafusion::common::Result;
 
-use super::calendar::Rhythm;
+use super::calendar::{Rhythm, key_order};
 use super::judge::{Judge, series, stated};
 use super::memory::{Record, Standing, Version};
 use super::verdict::Fixed;
@@ -157,6 +157,7 @@ impl Review {
                 && outcome.group_key.as_ref().is_some_and(|key| *key < first_current)
         };
         past.extend(current.extract_if(.., is_old_gap));
+        current.extend(self.missed(&past));
         self.survey.new.records = records;
         current.extend(self.losses());
         for outcome in current.iter_mut().chain(&mut past) {
@@ -165,6 +166,23 @@ impl Review {
         // If another run was first, it saw the same data or later.
         self.survey.new.save(self.survey.watch.shelf)?;
         Ok([current, past])
+    }
+
+    /// A bad version that came and was followed by another since the last run must still be heard of, once.
+    fn missed(&self, past: &[Outcome]) -> Option<Outcome> {
+        let last_seen = self.survey.watch.old.versions.iter().rfind(|version| !version.is_open)?;
+        let is_new = |outcome: &&Outcome| {
+            outcome.group_key.as_ref().is_some_and(|key| key_order(key, &last_seen.key).is_gt())
+        };
+        let mut failed = past.iter().filter(|outcome| outcome.status == Status::Fail).filter(is_new);
+        let Outcome { group_key, message, .. } = failed.next()?;
+        Some(Outcome {
+            check_name: "since_last_run".into(),
+            status: Status::Fail,
+            metric: Some(1.0 + failed.count() as f64),
+            message: Some(format!("in {}, {}", group_key.as_ref()?, message.as_ref()?)),
+            ..Outcome::default()
+        })
     }
 
     fn records_before(&self) -> Vec<Record> {

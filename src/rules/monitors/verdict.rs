@@ -4,9 +4,9 @@ use assay_udfs::series::Pattern;
 
 use super::baseline::{ADOPTED_AFTER, Baseline, Expectation, SIGMAS};
 use super::memory::{Mark, Standing};
-use crate::report::{brief, percent};
 use crate::rules::{Outcome, Status};
 use crate::syntax::{Metric, Thresholds};
+use crate::words::{brief, percent};
 
 pub const STILL_OPEN: &str = "this version is still being written";
 
@@ -144,7 +144,9 @@ impl Figure<'_> {
             floor - leeway.effect.min(if self.is_count() { 0.02 } else { f64::MAX })
         });
         let min = self.unscaled((expected.value - width(-1.0)).max(floor));
-        let max = self.unscaled(expected.value + width(1.0));
+        // However much a column varies, it never has leave to change altogether.
+        let most = if self.is_distance() { least.max(0.75 * (100.0 - expected.value)) } else { f64::MAX };
+        let max = self.unscaled(expected.value + width(1.0).min(most));
         let is_rate = self.metric.is_some() && !self.is_count();
         (
             Some(min).filter(|&min| !(leeway.may_fall || is_rate && min <= 0.0)),

@@ -10,6 +10,7 @@ use super::{Figures, Found};
 use crate::error::Error;
 use crate::rules::{Outcome, Status};
 use crate::syntax::{Indicator, Probe, ProbeJob, Strategy};
+use crate::words::same_but_for_case;
 
 /// Codes match whatever their case.
 pub struct Scorer<'a> {
@@ -57,10 +58,7 @@ impl Scorer<'_> {
     }
 
     fn indicator(&self, code: &str) -> Option<&Indicator> {
-        self.indicators
-            .iter()
-            .find(|indicator| indicator.code.to_lowercase() == code.to_lowercase())
-            .map(Arc::as_ref)
+        self.indicators.iter().find(|indicator| same_but_for_case(&indicator.code, code)).map(Arc::as_ref)
     }
 
     /// Whether the code begins with a tabular probe's, and with no longer one of another probe.

@@ -92,6 +92,9 @@ impl StandardInput {
 impl Content {
     pub fn of_file(path: &Path, job: &Job) -> Result<Self> {
         match path.metadata()?.is_file() {
+            true if job.progress.is_output(path) => {
+                exec_err!("--output would replace it; write to another file")
+            }
             true => Self::at(&Location::Local(path.into())),
             false => Self::copied(&path.to_string_lossy(), File::open(path)?, job),
         }

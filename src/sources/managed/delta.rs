@@ -26,6 +26,7 @@ use crate::sources::parquet::ParquetFile;
 use crate::sources::table::Origin;
 use crate::sources::{Batches, Bounds, Content, DataFile, convert};
 use crate::storage::{Location, on_network};
+use crate::words::same_but_for_case;
 
 const MAPPING_MODE: &str = "delta.columnMapping.mode";
 const MAPPED_NAME: &str = "delta.columnMapping.physicalName";
@@ -134,7 +135,7 @@ impl Columns {
         }
         let name = self.stored_name(field);
         let exact = stored.iter().position(|stored| stored.name() == name);
-        exact.or_else(|| stored.iter().position(|stored| stored.name().to_lowercase() == name.to_lowercase()))
+        exact.or_else(|| stored.iter().position(|stored| same_but_for_case(stored.name(), name)))
     }
 
     /// Stored values under the names and types that the table has now.

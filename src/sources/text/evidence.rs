@@ -16,6 +16,8 @@ const POINTS: [u8; 2] = [b'.', b','];
 const ORDERS: [DayOrder; 2] = [DayOrder::DayFirst, DayOrder::MonthFirst];
 /// After this many values of plain text, a piece's column is looked at no further.
 const ENOUGH_TEXT: u64 = 16;
+/// In the order of [`Family`], without text.
+const FAMILY_NAMES: [&str; 3] = ["numbers", "booleans", "dates"];
 const DECIMAL_DIGITS: usize = 38;
 
 /// How cells are to be understood.
@@ -358,15 +360,22 @@ impl Evidence {
     }
 
     /// Names a value that keeps a column from being what most of its values are.
+    /// What most values are, if they have a type that the column could not be given.
+    pub fn mostly(&self, rules: &Rules, common_point: Option<u8>) -> Option<&'static str> {
+        self.reading(rules, common_point).1.and(Some(FAMILY_NAMES[self.commonest_family()?]))
+    }
+
+    fn commonest_family(&self) -> Option<usize> {
+        (0..FAMILY_NAMES.len()).find(|&family| self.counts[family] * 2 > self.counts.iter().sum())
+    }
+
     fn odd_one_out(&self) -> Option<String> {
-        let total: u64 = self.counts.iter().sum();
-        let most = (0..3).find(|&family| self.counts[family] * 2 > total)?;
+        let most = self.commonest_family()?;
         let odd = (0..4)
             .rev()
             .filter(|&family| family != most)
             .find_map(|family| self.examples[family].as_deref())?;
         let looks_like_a_code = odd.trim_start_matches('+').bytes().all(|byte| byte.is_ascii_digit());
-        (!looks_like_a_code)
-            .then(|| format!("it has '{odd}' among its {}", ["numbers", "booleans", "dates"][most]))
+        (!looks_like_a_code).then(|| format!("it has '{odd}' among its {}", FAMILY_NAMES[most]))
     }
 }

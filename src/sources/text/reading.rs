@@ -40,7 +40,7 @@ impl Reading {
             Self::Date { .. } => DataType::Date32,
             Self::Timestamp { is_utc, in_nanos, .. } => {
                 let unit = if in_nanos { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
-                DataType::Timestamp(unit, is_utc.then(|| "+00:00".into()))
+                DataType::Timestamp(unit, is_utc.then(|| crate::types::UTC.into()))
             }
         }
     }

@@ -12,6 +12,7 @@ use crate::job::Job;
 use crate::sources::ReadOptions;
 use crate::sources::content::{Content, ContentWriter, Reader};
 use crate::sources::options::Sheet;
+use crate::words::same_but_for_case;
 
 type Workbook = Xlsx<BufReader<Reader>>;
 
@@ -74,7 +75,7 @@ fn choose_sheet(workbook: &mut Workbook, file: &str, given: Option<&Sheet>, job:
     let names = workbook.sheet_names();
     match given {
         Some(Sheet::Named(name)) => {
-            names.iter().find(|known| known.to_lowercase() == name.to_lowercase()).cloned().ok_or_else(|| {
+            names.iter().find(|known| same_but_for_case(known, name)).cloned().ok_or_else(|| {
                 exec_datafusion_err!("it has no sheet '{name}'").help(suggest(name, "sheets", &names))
             })
         }

@@ -14,7 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::histogram::Histogram;
 use super::{Counted, Distinct, Manner, mixed, summed, tally};
-use crate::mask::{harmless, is_card, masked_text};
+use crate::mask::{harmless, is_card, is_named_as_secret, masked_text};
 use crate::types::sql_name;
 
 /// A batch with no more different values than this has them all counted. Otherwise, only those in 1 row of `COMMON`.
@@ -181,7 +181,7 @@ impl ColumnSketch {
             for (text, count) in
                 texts.iter().flatten().zip(counts).filter(|(text, _)| !manner.placeholders.is_missing(text))
             {
-                let text = harmless(text);
+                let text = if is_named_as_secret(&self.name) { "***".into() } else { harmless(text) };
                 *common.entry(text[..text.floor_char_boundary(LONGEST_COMMON_VALUE)].into()).or_default() +=
                     u64::from(count);
             }

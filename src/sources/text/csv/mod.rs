@@ -59,8 +59,10 @@ pub fn open(
         }
     }
     let common_point = Evidence::common_point(table.iter().map(|(_, evidence)| evidence), &rules);
-    let reading = |(name, evidence): &(&String, Evidence)| evidence.settle(name, &rules, common_point, job);
-    let readings: Vec<Reading> = table.iter().map(reading).collect();
+    let reading = |(name, evidence): &(&String, Evidence)| {
+        (evidence.settle(name, &rules, common_point, job), evidence.mostly(&rules, common_point))
+    };
+    let readings: Vec<_> = table.iter().map(reading).collect();
 
     let rules = Arc::new(rules);
     let file = |(survey, places): (Survey, Vec<usize>)| {
@@ -193,13 +195,18 @@ impl CsvFile {
 
     fn new(
         survey: Survey,
-        readings: impl Iterator<Item = Reading>,
+        readings: impl Iterator<Item = (Reading, Option<&'static str>)>,
         rules: &Arc<Rules>,
         options: &ReadOptions,
     ) -> Self {
         let cells = survey.columns.into_iter().zip(readings);
-        let cells = cells.map(|(column, reading)| {
-            (Field::new(column.name, reading.data_type(), true), Output::Cell(column.cell, reading))
+        let cells = cells.map(|(column, (reading, mostly))| {
+            let metadata =
+                mostly.map(|family| (crate::types::MOSTLY.into(), family.into())).into_iter().collect();
+            (
+                Field::new(column.name, reading.data_type(), true).with_metadata(metadata),
+                Output::Cell(column.cell, reading),
+            )
         });
         let extras = [
             options.collect_bad_rows.then(|| (error_field(), Output::Fault)),

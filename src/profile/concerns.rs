@@ -1,7 +1,7 @@
 //! What looks wrong in a column, from its row of a profile.
 
-use super::{brief, percent};
 use crate::row::Row;
+use crate::words::{brief, percent};
 
 /// Values that are put where there is none.
 const STAND_INS: [&str; 10] = [

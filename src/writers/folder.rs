@@ -13,18 +13,9 @@ use tempfile::TempDir;
 
 use super::{FileFormat, FileWriter};
 use crate::sources::NULL_PARTITION;
-use crate::storage::{DRAFT_PREFIX, Location, folder_of, sync_folder};
+use crate::storage::{DRAFT_PREFIX, Existing, Location, folder_of, sync_folder};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b' ');
-
-/// What is to become of a target that is there already.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Existing {
-    #[default]
-    Refuse,
-    Overwrite,
-    Append,
-}
 
 pub struct FolderWriter {
     target: Location,

@@ -33,7 +33,7 @@ impl Counts {
         self.changed + self.only_left + self.only_right
     }
 
-    pub(super) fn add(&mut self, more: Self) {
+    pub(crate) fn add(&mut self, more: Self) {
         self.equal += more.equal;
         self.changed += more.changed;
         self.only_left += more.only_left;

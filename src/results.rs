@@ -9,7 +9,7 @@ use datafusion::common::Result;
 use serde::{Serialize, Serializer};
 
 use crate::secrets::redacted;
-use crate::semantics::UTC;
+use crate::types::UTC;
 
 /// The verdict on a check, or the worst of several. The later is the worse.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]

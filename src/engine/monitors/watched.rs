@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::common::{Result, plan_err};
 use glob::Pattern;
 
-use super::Task;
+use crate::engine::Task;
 use crate::rules::monitors::{Roster, stable_hash, update_roster};
 use crate::sources;
 use crate::syntax::{Monitor, Table, Watched};
