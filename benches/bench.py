@@ -85,7 +85,7 @@ def profile_differences(output: str, peer: Answer) -> Iterator[str]:
             if row["data_type"] == "TIMESTAMP" and row[metric] is None:
                 continue
             # assay spells a 32-bit float with the digits that it has.
-            if not same(row[metric], theirs, 1e-6 if row["data_type"] == "FLOAT" else 1e-9):
+            if not same(row[metric], theirs, 1e-6 if row["data_type"] in ("FLOAT", "REAL") else 1e-9):
                 yield f"{column}.{metric}: {row[metric]!r} against {theirs!r}"
 
 

@@ -30,7 +30,9 @@ def node(assay: str, log: Path, arguments: list[str]) -> Iterator[str]:
 
 def agree(one: object, other: object) -> bool:
     if isinstance(one, dict) and isinstance(other, dict):
-        return all(agree(one[name], other[name]) for name in one.keys() - {"run_id", "run_at"})
+        # These go by the clock.
+        names = () if one.get("check_name") == "recency" else one.keys() - {"run_id", "run_at"}
+        return all(agree(one[name], other[name]) for name in names)
     if isinstance(one, list) and isinstance(other, list):
         return len(one) == len(other) and all(map(agree, one, other))
     return same(one, other)

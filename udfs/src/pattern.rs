@@ -1,6 +1,6 @@
 //! The shape of a text: a letter becomes `A`, a digit `9`, and all else stays.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, LargeStringArray};
 use arrow::buffer::OffsetBuffer;
@@ -39,10 +39,21 @@ fn mask_wide_letters(texts: &ArrayRef) -> (Vec<u8>, OffsetBuffer<i64>) {
         if text.is_ascii() {
             masked.push_str(text);
         } else {
-            let is_letter = |character: char| character.is_alphabetic() && !character.is_numeric();
             masked.extend(text.chars().map(|character| if is_letter(character) { 'A' } else { character }));
         }
         lengths[row] = masked.len() - start;
     });
     (masked.into_bytes(), OffsetBuffer::from_lengths(lengths))
+}
+
+#[inline]
+fn is_letter(character: char) -> bool {
+    // Unicode's own tables are searched slowly, so each block of 64 characters is looked up once.
+    static BLOCKS: [OnceLock<u64>; 1 << 10] = [const { OnceLock::new() }; 1 << 10];
+    let slowly = |code: u32| char::from_u32(code).is_some_and(|own| own.is_alphabetic() && !own.is_numeric());
+    let (block, bit) = (character as u32 / 64, character as u32 % 64);
+    let letters = || (0..64).map(|bit| u64::from(slowly(block * 64 + bit)) << bit).sum();
+    BLOCKS
+        .get(block as usize)
+        .map_or_else(|| slowly(character.into()), |known| known.get_or_init(letters) >> bit & 1 == 1)
 }

@@ -4,7 +4,7 @@ use arrow::array::{ArrayRef, LargeBinaryArray};
 use datafusion_common::{Result, internal_err};
 
 use super::{State, save_each};
-use crate::counting::{Distribution, Tally, Workspace, record};
+use crate::counting::{Distribution, Tally, Workspace};
 use crate::metrics::{Counted, Frequencies, Reading};
 
 #[derive(Debug)]
@@ -35,19 +35,8 @@ impl State for Counts {
     }
 
     fn save(&mut self, _: usize) -> Result<LargeBinaryArray> {
-        let pieces = match &mut self.tally {
-            Tally::Texts(tally) => tally.fold(Vec::new, |out, counted| {
-                let values = counted.values.iter().flatten().zip(counted.counts);
-                values.for_each(|(value, count)| record::write(out, value, count));
-                Ok(())
-            })?,
-            Tally::Keys(tally) => tally.map(|counted| {
-                let mut out = Vec::new();
-                counted.iter().for_each(|(key, count)| record::write(&mut out, &key.to_be_bytes(), count));
-                Ok(out)
-            })?,
-        };
-        Ok(save_each(1, |_, out| pieces.iter().for_each(|piece| out.extend(piece))))
+        let records = self.tally.records()?;
+        Ok(save_each(1, |_, out| out.extend(&records)))
     }
 
     fn finish(&mut self, _: usize) -> Result<ArrayRef> {

@@ -7,6 +7,7 @@ use super::{State, for_each_record, from_bytes, save_each, with_bytes};
 use crate::counting::record;
 use crate::metrics::Pick;
 use crate::metrics::picks::Picked;
+use crate::values::Kind;
 
 /// A guess at the text that a pick holds, since adding it up would slow every batch.
 const TYPICAL_TEXT_BYTES: usize = 32;
@@ -14,12 +15,13 @@ const TYPICAL_TEXT_BYTES: usize = 32;
 #[derive(Debug)]
 pub struct Picks {
     pick: Pick,
+    kind: Kind,
     picks: Vec<Picked>,
 }
 
 impl Picks {
     pub fn new(pick: &Pick) -> Self {
-        Self { pick: pick.clone(), picks: Vec::new() }
+        Self { pick: pick.clone(), kind: pick.kept_kind(), picks: Vec::new() }
     }
 }
 
@@ -37,7 +39,7 @@ impl State for Picks {
 
     fn merge(&mut self, group: usize, records: &[u8]) -> Result<()> {
         for_each_record(records, |bytes, _| {
-            self.pick.offer(&mut self.picks[group], from_bytes(self.pick.kind(), bytes)?);
+            self.pick.offer(&mut self.picks[group], from_bytes(&self.kind, bytes)?);
             Ok(())
         })
     }

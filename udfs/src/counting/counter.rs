@@ -51,12 +51,6 @@ impl Counter {
         }
     }
 
-    #[inline]
-    pub fn contains(&self, value: &[u8]) -> bool {
-        let same = |&index: &u32| entry(&self.bytes, &self.offsets, index) == value;
-        self.table.find(hash(value), same).is_some()
-    }
-
     pub fn len(&self) -> usize {
         self.counts.len()
     }

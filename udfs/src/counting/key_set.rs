@@ -1,16 +1,16 @@
 //! A set of keys, for looking up the rows of another table.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{ArrayRef, BooleanArray, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
 use datafusion_common::{Result, resources_err};
 use foldhash::HashSet;
 
-use super::counter::{Counter, hash};
 use super::keys::Encoded;
-use super::{KeyLayout, KeyTally};
+use super::text_set::TextSet;
+use super::{KeyLayout, KeyTally, record};
 
 /// A bitmap is used while it has at most this many bits for each key: half a hash set's size.
 const BITS_PER_KEY: u64 = 64;
@@ -55,7 +55,7 @@ impl Numbers {
 pub struct KeySet {
     layout: Arc<KeyLayout>,
     packed: Numbers,
-    bytes: Counter,
+    bytes: TextSet,
 }
 
 impl KeySet {
@@ -71,21 +71,30 @@ impl KeySet {
             let keys: Vec<u64> = wanted.map(|(key, _)| key).collect();
             reserve(8 * keys.len()).map(|()| keys)
         })?;
-        let bytes = Mutex::new(Counter::default());
-        tally.bytes.fold(
-            || (),
-            |(), counted| {
-                let mut set = bytes.lock().unwrap_or_else(PoisonError::into_inner);
-                let before = set.filled();
-                for (key, &count) in counted.values.iter().flatten().zip(&counted.counts) {
-                    if count >= least_count {
-                        set.add(key, hash(key), count);
-                    }
-                }
-                reserve(set.filled() - before)
-            },
-        )?;
-        let bytes = bytes.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let parts = tally.bytes.fold(<(Vec<u8>, usize)>::default, |(records, len), counted| {
+            let before = (records.len(), *len);
+            for (key, _) in counted
+                .values
+                .iter()
+                .flatten()
+                .zip(&counted.counts)
+                .filter(|(_, count)| **count >= least_count)
+            {
+                record::write(records, key, 1);
+                *len += 1;
+            }
+            reserve(records.len() - before.0 + 24 * (*len - before.1))
+        })?;
+        let (mut records, mut len) = (Vec::new(), 0);
+        for (part, more) in parts {
+            if records.is_empty() {
+                records = part
+            } else {
+                records.extend(part)
+            }
+            len += more;
+        }
+        let bytes = TextSet::new(records, len);
         Ok(Self { layout: tally.layout, packed: Numbers::new(packed), bytes })
     }
 
@@ -98,10 +107,15 @@ impl KeySet {
         }
         let mut found = BooleanBufferBuilder::new(rows);
         found.append_n(rows, false);
+        let (mut bytes, mut keys) = (Vec::new(), Vec::new());
         self.layout.for_each(columns, |row, key| match key {
             Encoded::Packed(key) => found.set_bit(row, self.packed.contains(key)),
-            Encoded::Bytes(key) => found.set_bit(row, self.bytes.contains(key)),
+            Encoded::Bytes(key) => {
+                keys.push((row, bytes.len()..bytes.len() + key.len()));
+                bytes.extend_from_slice(key);
+            }
         })?;
+        self.bytes.find(&bytes, &keys, |row| found.set_bit(row, true));
         Ok(BooleanArray::new(found.finish(), KeyLayout::known_rows(columns)))
     }
 }

@@ -11,9 +11,11 @@ mod number_tally;
 mod outline;
 pub mod record;
 mod scatter;
+mod text_set;
 mod text_tally;
 mod workspace;
 
+pub(crate) use counter::{Counter, hash};
 pub use distribution::Distribution;
 pub use key_set::KeySet;
 pub use keys::{KeyLayout, KeyTally};

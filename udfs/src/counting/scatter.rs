@@ -66,6 +66,23 @@ impl Tally {
         }
     }
 
+    /// Each different value, with its count.
+    pub fn records(&mut self) -> Result<Vec<u8>> {
+        let pieces = match self {
+            Tally::Texts(tally) => tally.fold(Vec::new, |out, counted| {
+                let values = counted.values.iter().flatten().zip(counted.counts);
+                values.for_each(|(value, count)| record::write(out, value, count));
+                Ok(())
+            })?,
+            Tally::Keys(tally) => tally.map(|counted| {
+                let mut out = Vec::new();
+                counted.iter().for_each(|(key, count)| record::write(&mut out, &key.to_be_bytes(), count));
+                Ok(out)
+            })?,
+        };
+        Ok(pieces.concat())
+    }
+
     /// Takes in records of values and their counts. Many at once are cheaper.
     pub fn add_records(&mut self, mut records: &[u8]) -> Result<()> {
         let mut pairs = Vec::new();

@@ -16,7 +16,7 @@ use super::workspace::Block;
 use super::{Workspace, record};
 use crate::values::{Repeats, for_each_text};
 
-const PARTS: usize = 256;
+pub(super) const PARTS: usize = 256;
 /// The front table and the staged parts each stay about the size of a core's own cache.
 const CACHE_BYTES: usize = 1 << 20;
 /// After a front table that saved little, this many times its rows go straight to the parts.
@@ -170,9 +170,7 @@ impl TextTally {
 
     #[inline(always)]
     fn stage(&mut self, value: &[u8], count: u64) {
-        // The hash table uses the lowest bits and the highest seven, so the part comes from others.
-        let part = usize::from((hash(value) >> 48) as u8);
-        record::write(&mut self.staged[part], value, count);
+        record::write(&mut self.staged[part_of(hash(value))], value, count);
         self.staged_bytes += value.len() + 1;
     }
 
@@ -200,4 +198,10 @@ impl TextTally {
         self.runs.push(Run { records: self.workspace.keep(Buffer::from_vec(records))?, starts });
         Ok(())
     }
+}
+
+/// The hash table uses the lowest bits and the highest seven, so the part comes from others.
+#[inline(always)]
+pub(super) fn part_of(hash: u64) -> usize {
+    usize::from((hash >> 48) as u8)
 }

@@ -9,7 +9,7 @@ use super::{Definition, Metric, Returns, Sink, Sum, numbers, percent};
 use crate::counting::KeyCounts;
 use crate::docs::FunctionDoc;
 use crate::missing::Placeholders;
-use crate::semantic::{SemanticType, TYPES};
+use crate::semantic::{SemanticType, TYPES, has_luhn_digit};
 use crate::values::{Class, Kind, Value, as_text, for_each_text};
 
 pub static METRICS: [Definition; 2] = [
@@ -101,8 +101,10 @@ impl Conformity {
             Class::Boolean => self.add_text("true", u16::MAX, count),
             // Only a status code or a card number makes a column of integers something else.
             Class::Fixed { scale: 0 } | Class::Unsigned => match self.kind.units(key) {
+                // Only a card has so many digits, and nine in ten such ids are seen to be none without their spelling.
+                number @ 1_000_000_000_000_000.. if !has_luhn_digit(number as u64) => count(0),
                 number @ (100..600 | 100_000_000_000..) => {
-                    self.add_text(&number.to_string(), u16::MAX, count)
+                    self.add_text(&(number as u64).to_string(), u16::MAX, count)
                 }
                 _ => count(0),
             },

@@ -200,7 +200,14 @@ impl Frequencies {
     }
 
     pub(crate) fn with_keys(mut self, counted: &KeyCounts) -> Self {
-        counted.iter().for_each(|(key, count)| self.add(Value::Key(key), count));
+        // Where each occurs once, only the least can be listed.
+        let len = counted.keys.len();
+        let listed =
+            if counted.counts.is_none() { len.min(self.top.wanted.max(self.rare.wanted)) } else { len };
+        counted.iter().take(listed).for_each(|(key, count)| self.add(Value::Key(key), count));
+        [&mut self.rows, &mut self.distinct, &mut self.unique]
+            .into_iter()
+            .for_each(|total| *total += (len - listed) as u64);
         self
     }
 

@@ -86,13 +86,13 @@ impl Chart {
 
     /// The bins of one group, each with the places of its edges in `all_edges`.
     fn bins(&self, finite: Option<&Finite>, all_edges: &mut Vec<u64>) -> Result<Vec<(Bin, u64)>> {
-        let edges = match (&self.edges, finite) {
-            (Some(edges), _) => edges.clone(),
-            (None, Some(finite)) => round_edges(finite)?,
+        let first = if self.edges.is_some() { 0 } else { all_edges.len() };
+        match (&self.edges, finite) {
+            (Some(_), _) => {}
+            (None, Some(finite)) => all_edges.extend(round_edges(finite)?),
             (None, None) => return Ok(Vec::new()),
-        };
-        let (first, last) = (all_edges.len(), all_edges.len() + edges.len() - 1);
-        all_edges.extend(edges);
+        }
+        let last = all_edges.len() - 1;
         let rows_before = |at: usize| {
             let is_low = |key| key < all_edges[at] || at == last && key == all_edges[at];
             finite.map_or(Ok(0), |finite| finite.rows_while(is_low))
@@ -109,6 +109,7 @@ impl Chart {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Bin {
     Below(usize),
     From(usize),
@@ -118,7 +119,7 @@ enum Bin {
 
 impl Ranked for Chart {
     fn finish(&self, groups: &[Distribution]) -> Result<ArrayRef> {
-        let (mut lists, mut edges) = (Lists::new(), Vec::new());
+        let (mut lists, mut edges) = (Lists::new(), self.edges.clone().unwrap_or_default());
         for group in groups {
             lists.push(self.bins(Finite::of(&self.kind, group)?.as_ref(), &mut edges)?, group.rows());
         }
@@ -141,7 +142,11 @@ impl Ranked for Chart {
             Bin::Above(at) => format!("> {}", edge(at)),
         };
         lists.finish_with(|bins| {
-            Ok(Arc::new(arrow::array::StringArray::from_iter_values(bins.into_iter().map(label))))
+            // Groups that share their edges share their labels.
+            let (mut known, mut labels) = (foldhash::HashMap::default(), arrow::array::StringBuilder::new());
+            bins.into_iter()
+                .for_each(|bin| labels.append_value(known.entry(bin).or_insert_with(|| label(bin))));
+            Ok(Arc::new(labels.finish()))
         })
     }
 }

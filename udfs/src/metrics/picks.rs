@@ -92,8 +92,9 @@ impl Pick {
         Self { as_length: true, ..self.clone() }
     }
 
-    pub(crate) fn kind(&self) -> &Kind {
-        &self.kind
+    /// Of the values that it keeps.
+    pub(crate) fn kept_kind(&self) -> Kind {
+        if self.as_length { Kind::of(&DataType::UInt64) } else { self.kind.clone() }
     }
 
     /// Offers each row to its group's pick.
@@ -130,7 +131,11 @@ impl Pick {
     #[inline]
     pub(crate) fn offer(&self, picked: &mut Picked, value: Value) {
         let offered = match (self.rule, value) {
-            (Rule::Shortest | Rule::Longest, Value::Text(text)) => (length(text, false), value),
+            (Rule::Shortest | Rule::Longest, Value::Text(text)) => {
+                let length = length(text, false);
+                (length, if self.as_length { Value::Key(length as u64) } else { value })
+            }
+            (Rule::Shortest | Rule::Longest, Value::Key(length)) => (length as usize, value),
             _ => (0, value),
         };
         let wins = picked.as_ref().is_none_or(|(length, kept)| match self.rule {
@@ -139,7 +144,7 @@ impl Pick {
             Rule::Longest | Rule::Greatest => offered > (*length, kept.borrowed()),
         });
         if wins {
-            *picked = Some((offered.0, value.owned()));
+            *picked = Some((offered.0, offered.1.owned()));
         }
     }
 

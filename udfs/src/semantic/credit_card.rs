@@ -17,8 +17,16 @@ pub static TYPE: SemanticType = SemanticType {
     detect: by_majority,
 };
 
+const DOUBLED: [u32; 10] = [0, 2, 4, 6, 8, 1, 3, 5, 7, 9];
+
+#[inline]
+pub fn has_luhn_digit(number: u64) -> bool {
+    let of_two = |digits: u32| digits % 10 + DOUBLED[(digits / 10) as usize];
+    let fours: [u32; 5] = std::array::from_fn(|at| (number / 10_000_u64.pow(at as u32) % 10_000) as u32);
+    fours.iter().map(|four| of_two(four % 100) + of_two(four / 100)).sum::<u32>().is_multiple_of(10)
+}
+
 fn is_card(text: &[u8]) -> bool {
-    const DOUBLED: [u32; 10] = [0, 2, 4, 6, 8, 1, 3, 5, 7, 9];
     let (mut length, mut prefix, mut after_digit) = (0, 0, false);
     // Which digits are doubled depends on the length, so both sums are kept and swapped.
     let (mut sum, mut other_sum) = (0, 0);

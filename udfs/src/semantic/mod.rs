@@ -13,6 +13,8 @@ mod ip;
 mod ssn;
 mod url;
 
+pub(crate) use credit_card::has_luhn_digit;
+
 use datafusion_common::{Result, plan_datafusion_err};
 
 use crate::docs::FunctionDoc;
