@@ -30,8 +30,8 @@ def node(assay: str, log: Path, arguments: list[str]) -> Iterator[str]:
 
 def agree(one: object, other: object) -> bool:
     if isinstance(one, dict) and isinstance(other, dict):
-        # These go by the clock.
-        names = () if one.get("check_name") == "recency" else one.keys() - {"run_id", "run_at"}
+        # These go by the clock, which is also what names a monitor's version.
+        names = () if one.get("check_name") == "recency" else one.keys() - {"run_id", "run_at", "group_key"}
         return all(agree(one[name], other[name]) for name in names)
     if isinstance(one, list) and isinstance(other, list):
         return len(one) == len(other) and all(map(agree, one, other))
@@ -57,7 +57,7 @@ def main() -> None:
 
         def best(*options: str, job: list[str] = job) -> Run:
             command = [args.assay, *job, "--format", "json", "--no-store", *options]
-            return min((run(command) for _ in range(args.rounds)), key=lambda one: one.seconds)
+            return min((run(command) for _ in range(args.rounds)), key=lambda each: each.seconds)
 
         runs = [best("--threads", "1"), best("--threads", "2")]
         for executors in (1, 2):

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import duckdb
+import polars as pl
 
 WORDS = "['größe', 'žluťoučký', 'naïve', 'данные', '品質', 'δοκιμή', 'façade', 'plain', 'çöğüş', 'año', '데이터']"
 # Each column is a hash of the row's number, so the files are the same each time.
@@ -41,7 +42,7 @@ def main(folder: Path, rows: int) -> None:
     duckdb.sql(f"COPY ({events}) TO '{folder}/zstd.parquet' (COMPRESSION zstd)")
     duckdb.sql(f"COPY ({some}) TO '{folder}/events.csv.gz'")
     duckdb.sql(f"COPY ({some}) TO '{folder}/events.jsonl'")
-    table = duckdb.sql(some).pl()
+    table = pl.read_parquet(folder / "zstd.parquet", n_rows=max(1000, rows // 3))
     (folder / "tiny").mkdir(exist_ok=True)
     for at, part in enumerate(table.iter_slices(SMALL_FILE_ROWS)):
         part.write_parquet(folder / "tiny" / f"{at:06}.parquet")
