@@ -50,14 +50,18 @@ impl Driver for Odbc {
     async fn list(self: Arc<Self>) -> Result<Listing> {
         let list = |work: &session::Work| {
             let (catalog, mut tables) = (work.connection.current_catalog().unwrap_or_default(), Vec::new());
-            for row in work.connection.tables(&catalog, "%", "%", "TABLE,VIEW").map_err(describe)? {
-                let row = row.map_err(describe)?;
-                let text =
-                    |bytes: Option<&[u8]>| bytes.map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+            let mut statement = work.connection.preallocate().map_err(describe)?;
+            let mut rows = statement.tables_cursor(&catalog, "%", "%", "TABLE,VIEW").map_err(describe)?;
+            while let Some(mut row) = rows.next_row().map_err(describe)? {
+                let mut text = |column| -> Result<String> {
+                    let mut wide = Vec::new();
+                    row.get_wide_text(column, &mut wide).map_err(describe)?;
+                    Ok(String::from_utf16_lossy(&wide))
+                };
                 tables.push(TableName {
-                    schema: text(row.schema.as_bytes()).filter(|schema| !schema.is_empty()),
-                    name: text(row.table.as_bytes()).unwrap_or_default(),
-                    is_view: row.table_type.as_bytes() == Some(b"VIEW"),
+                    schema: Some(text(2)?).filter(|schema| !schema.is_empty()),
+                    name: text(3)?,
+                    is_view: text(4)? == "VIEW",
                 });
             }
             Ok(Listing { tables, default_schema: None })
