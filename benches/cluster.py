@@ -28,13 +28,12 @@ def node(assay: str, log: Path, arguments: list[str]) -> Iterator[str]:
             process.terminate()
 
 
-def agree(one: object, other: object) -> bool:
+def agree(one: object, other: object, by_clock: set[str]) -> bool:
     if isinstance(one, dict) and isinstance(other, dict):
-        # These go by the clock, which is also what names a monitor's version.
-        names = () if one.get("check_name") == "recency" else one.keys() - {"run_id", "run_at", "group_key"}
-        return all(agree(one[name], other[name]) for name in names)
+        names = () if one.get("check_name") == "recency" else one.keys() - by_clock
+        return all(agree(one[name], other[name], by_clock) for name in names)
     if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(agree, one, other))
+        return len(one) == len(other) and all(agree(a, b, by_clock) for a, b in zip(one, other, strict=True))
     return same(one, other)
 
 
@@ -68,7 +67,10 @@ def main() -> None:
                     nodes.enter_context(node(args.assay, log, ["executor", "--scheduler", url, "--threads", "1"]))
                 runs.append(best("--cluster", url))
                 written = sum(int(size) for log in logs for size in re.findall(r"(\d+) bytes", log.read_text()))
-        if not all(agree(json.loads(runs[0].stdout), json.loads(other.stdout)) for other in runs):
+        # The clock also names a monitor's version.
+        by_clock = {"run_id", "run_at"} | ({"group_key"} if name == "monitor" else set())
+        first, *others = (json.loads(one.stdout) for one in runs)
+        if not all(agree(first, other, by_clock) for other in others):
             sys.exit(f"{name}: the answers differ")
         times = " | ".join(f"{one.seconds:.2f} s" for one in runs)
         print(f"| {name} | {times} | {written / args.rounds / 1e6:,.0f} MB |", flush=True)

@@ -31,18 +31,19 @@ SMALL_FILE_ROWS = 250
 
 def main(folder: Path, rows: int) -> None:
     folder.mkdir(parents=True, exist_ok=True)
+    third = max(1000, rows // 3)
     hashes = ", ".join(f"(hash(range, {at}) >> 1)::BIGINT AS h{at}" for at in (1, 2, 3))
     for name, columns in TABLES.items():
-        count = max(1000, rows // 3) if name == "prose" else rows
+        count = third if name == "prose" else rows
         numbers = f"SELECT range AS n, {count} AS rows, {hashes} FROM range({count})"
         duckdb.sql(f"COPY (SELECT {columns} FROM ({numbers})) TO '{folder}/{name}.parquet'")
     events = f"SELECT * EXCLUDE (id, earlier) FROM '{folder}/events.parquet'"
-    some = f"{events} LIMIT {max(1000, rows // 3)}"
+    some = f"{events} LIMIT {third}"
     duckdb.sql(f"COPY ({events}) TO '{folder}/one_group.parquet' (ROW_GROUP_SIZE {rows + 2048})")
     duckdb.sql(f"COPY ({events}) TO '{folder}/zstd.parquet' (COMPRESSION zstd)")
     duckdb.sql(f"COPY ({some}) TO '{folder}/events.csv.gz'")
     duckdb.sql(f"COPY ({some}) TO '{folder}/events.jsonl'")
-    table = pl.read_parquet(folder / "zstd.parquet", n_rows=max(1000, rows // 3))
+    table = pl.read_parquet(folder / "zstd.parquet", n_rows=third)
     (folder / "tiny").mkdir(exist_ok=True)
     for at, part in enumerate(table.iter_slices(SMALL_FILE_ROWS)):
         part.write_parquet(folder / "tiny" / f"{at:06}.parquet")
